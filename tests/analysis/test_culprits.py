@@ -44,8 +44,7 @@ def as_json(*arguments):
 def test_throttling_that_lasts_the_whole_run_is_named_with_its_limit():
     result = found(record(THROTTLED))
     sentence = (
-        "Slow calls were held up at times when the container had used up its CPU quota and was "
-        "throttled: its limit is 0.5 CPU."
+        "Slow calls were held up at times when the container was throttled: its limit is 0.5 CPU."
     )
     assert result["verdict"][0] == sentence
     assert result["verdict"][2] == "All of the extra 8.01ms is spent waiting for a CPU."
@@ -288,7 +287,7 @@ def test_what_slows_every_call_alike_gets_a_note():
     assert result["verdict"][0] == "No calls are much slower than the rest."
     assert result["notes"][0].startswith(
         "Even a typical call spends 50% of its time waiting for a CPU, at times when the "
-        "container had used up its CPU quota"
+        "container was throttled"
     )
 
 

@@ -52,7 +52,7 @@ def _describe(culprit: Culprit, whose: str, machines: Sequence[Machine]) -> str:
         where = f" on host {list_some([*map(_shown, culprit.hosts)], _MOST_NAMED)}"
     kind, limit = culprit.kind, culprit.limit
     if kind == "throttling":
-        words = f"the container{where} had used up its CPU quota and was throttled"
+        words = f"the container{where} was throttled"
         if limit is None:
             words += ", by a limit that cannot be seen from inside it"
         else:

@@ -106,7 +106,7 @@ def _finding(told: Told, studies: Studies, *, in_full: bool) -> Iterator[Block |
 def _statement(
     tone: Tone, statement: Statement, studies: Studies, gpu: bool
 ) -> Iterator[Block | None]:
-    yield studies.linked(tone, statement.text, names=(), gpu=gpu)
+    yield studies.linked(tone, statement.text, names=statement.zones, gpu=gpu)
     yield words("quote", *map(_quote, statement.source))
 
 
