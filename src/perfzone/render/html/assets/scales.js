@@ -1,7 +1,7 @@
 // Scales say where a value lies along an axis, as a fraction from 0 to 1.
 
 // Values are skewed if the largest is so many times their lower quartile.
-const SKEWED_RATIO = 20;
+const SKEWED_RATIO = 10;
 const SCALE_MARGIN = 0.03;
 const LEAST_LOG_MARGIN = Math.log(1.1);
 
