@@ -1,4 +1,4 @@
-"""The page's lanes of what the machine did: their data, and how Chromium draws them."""
+"""The page's lanes of what the machine did: their data, and how a browser draws them."""
 
 import json
 
@@ -15,22 +15,10 @@ from handmade_culprits import (
     write_notes,
 )
 from handmade_machine import GB, MS, Notes
+from plots import Chart, charts_in, zoomed_span
 from test_page import blocks, contents
 
 NAME = "</script><b>backup"
-INK_FROM_TO = """place => {
-    const { ctx, bbox } = place.chart, y = Math.round(bbox.top + bbox.height) - 2;
-    const copy = new OffscreenCanvas(ctx.canvas.width, ctx.canvas.height).getContext("2d");
-    copy.drawImage(ctx.canvas, 0, 0);
-    const pixels = copy.getImageData(0, y, ctx.canvas.width, 1).data;
-    const inked = [...Array(ctx.canvas.width).keys()].filter(
-        x => pixels[4 * x + 3] > 200 && Math.abs(pixels[4 * x] - pixels[4 * x + 1]) > 30);
-    return [inked[0], inked.at(-1) + 1].map(x => place.chart.posToVal(x, "x", true));
-}"""
-FRAMES = """places => places.map(({ chart: { over, scales } }) => {
-    const { x, width } = over.getBoundingClientRect();
-    return [x, width, scales.x.min, scales.x.max];
-})"""
 
 
 def eventful(number):
@@ -99,40 +87,36 @@ def test_of_many_hosts_those_on_which_most_happened_are_drawn():
 
 
 @pytest.mark.extras
-def test_lanes_line_up_and_zoom_with_the_calls_on_a_phone(screen):
+def test_lanes_line_up_with_the_calls_and_are_read_and_zoomed_with_them(screen):
     record(eventful)
-    page = screen.report("handmade")
-    page.get_by_role("tab", name="Zone").click()
+    page = screen.report("handmade", tab="Zone")
     place = card(page, "Over time")
-    calls = place.locator(".chart")
-    lane = place.locator(".lane").filter(has_text=NAME)
+    calls, *lanes = charts_in(screen, place)
+    lane = Chart(screen, place.locator(".lane").filter(has_text=NAME))
 
-    def shared_range():
-        page.wait_for_selector(":is(.chart, .plot):not(:has(canvas))", state="detached")
-        page.evaluate("new Promise(requestAnimationFrame)")
-        (shared,) = set(map(tuple, place.locator(".chart, .plot").evaluate_all(FRAMES)))
-        inked = lane.locator(".plot").evaluate(INK_FROM_TO)
-        assert inked == pytest.approx([4 * PERIOD_NS, 5 * PERIOD_NS], abs=40 * MS)
-        return shared[2:]
+    def check_lined_up():
+        for ns in (4 * PERIOD_NS, 5 * PERIOD_NS):
+            assert len({chart.position(ns)[0] for chart in (calls, *lanes)}) == 1
+        inked = [lane.has_ink(periods * PERIOD_NS, 0.25) for periods in (3.9, 4.1, 4.9, 5.1)]
+        assert inked == [False, True, True, False]
 
-    def point_at(chart, ns):
-        over = chart.locator(".u-over")
-        over.hover(position={"x": chart.evaluate(f"p => p.chart.valToPos({ns}, 'x')"), "y": 9})
-
-    whole = shared_range()
-    assert lane.locator("span").all_inner_texts() == [NAME, "up to 0.5 CPU"]
+    check_lined_up()
+    assert (lane.axis_names(), lane.readout()) == ([NAME], "The run's peak is 0.5 CPU")
+    for chart in lanes:
+        chart.check_labels()
     assert not scrolls_sideways(page)
 
-    for dragged in calls, lane.locator(".plot"):
-        point_at(dragged, 3 * PERIOD_NS)
-        page.mouse.down()
-        point_at(dragged, 5.5 * PERIOD_NS)
-        lane.get_by_text("no note").wait_for()
-        page.mouse.up()
-        zoomed = shared_range()
-        assert zoomed == pytest.approx((3 * PERIOD_NS, 5.5 * PERIOD_NS), abs=40 * MS)
-        page.get_by_role("button", name="theme").click()
-        assert shared_range() == zoomed
-        dragged.locator(".u-over").dblclick()
-        assert shared_range() == whole
+    calls.hover(4.5 * PERIOD_NS, 3 * MS)
+    lane.wait_for_readout("0.5 CPU from 1.00s to 1.25s")
+    lanes[0].press(5.5 * PERIOD_NS)
+    lane.wait_for_readout("No note from 1.25s to 1.50s")
+    lanes[0].area.press("ArrowLeft")
+    lane.wait_for_readout("0.5 CPU from 1.00s to 1.25s")
+
+    lane.drag(3 * PERIOD_NS, 5.5 * PERIOD_NS)
+    page.get_by_role("button", name="Show the whole run").wait_for()
+    from_ns, to_ns = zoomed_span(page)
+    assert (from_ns, to_ns) == pytest.approx((3 * PERIOD_NS, 5.5 * PERIOD_NS), abs=15 * MS)
+    assert {from_ns <= start_ns < to_ns for start_ns, _ in calls.marks()} == {True}
+    check_lined_up()
     assert page.locator("script").count() == 2

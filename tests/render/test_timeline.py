@@ -4,6 +4,7 @@ import pytest
 from browsers import card, rows_in
 from handmade_history import MINUTE, compacted_shop
 from handmade_service import MS, WALL_NS
+from plots import Chart, charts_in
 from test_page import blocks, contents
 
 
@@ -20,15 +21,25 @@ def test_the_page_has_a_chart_for_each_route_and_zone():
 
 
 @pytest.mark.extras
-def test_the_chart_reads_out_a_minute_in_the_browser(desktop):
+def test_the_charts_read_out_a_minute_and_zoom_the_zones_to_it(screen):
     compacted_shop(slow=(72, 73, 74))
-    page = desktop.report("rec")
+    page = screen.report("rec", series="/a")
     place = card(page, "Over time")
-    place.locator("select").select_option("/a")
-    plot = place.locator(".plot").first
-    plot.locator("canvas").wait_for()
-    ms = (WALL_NS + round(73.5 * MINUTE)) // MS
-    position = {"x": plot.evaluate(f"place => place.chart.valToPos({ms}, 'x')"), "y": 9}
-    plot.locator(".u-over").hover(position=position)
-    plot.locator(".u-series", has_text="p50").get_by_text("510ms").wait_for()
     assert rows_in(place)[0][1:3] == ["90", "45"]
+    times, rates = charts_in(screen, place)
+    start_ns = WALL_NS - page.evaluate("DATA.origin_ms") * MS
+    times.press(start_ns + 73.5 * MINUTE)
+    times.wait_for_readout("p50 510ms")
+    rates.wait_for_readout("0.25 errors a second")
+    for chart in (times, rates):
+        assert min(map(len, chart.check_labels())) >= 2
+
+    times.drag(start_ns + 60 * MINUTE, start_ns + 80 * MINUTE)
+    page.get_by_role("button", name="Show the whole run").wait_for()
+    assert len(times.marks()) == len(rates.marks()) == pytest.approx(21, abs=1)
+
+    # The wall clock of these charts and the recording's clock of a zone's are one span.
+    spell = {"from": round(start_ns + 72 * MINUTE), "to": round(start_ns + 75 * MINUTE)}
+    page = screen.open("page.html", tab="Zone", zone="request", **spell)
+    marks = Chart(screen, card(page, "Over time")).marks()
+    assert sum(duration_ns > 500 * MS for _, duration_ns in marks) == 45
