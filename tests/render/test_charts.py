@@ -27,8 +27,10 @@ AWKWARD_SERIES = {
 
 def write_tagged(series, calls=CALLS, duration_of=lambda at: MS + at, period_ns=10 * MS):
     file = File()
-    thread = file.thread()
+    calls_in_a_block = 1000 // max(len(series), 1)  # A handmade thread has only one.
     for at in range(calls):
+        if at % calls_in_a_block == 0:
+            thread = file.thread()
         start_ns = (at + 1) * period_ns
         thread.begin("job", start_ns)
         for key, value_of in series.items():

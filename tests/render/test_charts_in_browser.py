@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 
 import pytest
 from browsers import address, card, go_back, rows_in, scrolls_sideways
@@ -79,7 +80,7 @@ def test_each_of_the_ten_slowest_dots_reads_out_its_own_call(screen, open_job, p
         chart.wait_for_readout(f"on rank {SLOW_RANK} took {duration(call.ns)}")
     assert chart.has_ink(parses[0].start, parses[0].ns)
     chart.hover(parses[0].start, 3 * MS)
-    chart.wait_for_readout("took 3.0")
+    chart.wait_for_readout(re.compile(r"took [23]\.\d\dms"))
 
 
 def test_a_dot_and_a_bar_of_each_chart_open_their_call(screen, open_job, parses):

@@ -1,4 +1,4 @@
-"""Works the HTML page's charts as a reader does, at places that are given in the data's own units."""
+"""Works the HTML page's charts as a reader does, at places given in the data's own units."""
 
 import itertools
 

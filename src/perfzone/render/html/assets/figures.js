@@ -22,7 +22,8 @@ function figure(unit, value, digits = 3) {
   const fitting = UNITS[unit].findLast(([size]) => magnitude / size < NEXT_UNIT_AT);
   if (!fitting) return inDigits(value / UNITS[unit][0][0], digits) + UNITS[unit][0][1];
   const [size, symbol] = unit === "count" && magnitude < COUNTS_IN_FULL_BELOW ? [1, ""] : fitting;
-  if (size > 1) return (value / size).toPrecision(digits) + symbol;
+  // A size of 1,000 bytes is under one of its unit, and has the decimals that 1 would.
+  if (size > 1) return (magnitude < size ? (value / size).toFixed(digits - 1) : (value / size).toPrecision(digits)) + symbol;
   const wholeDigits = String(Math.round(magnitude)).length;
   return inDigits(value, Math.max(digits, wholeDigits)) + symbol;
 }

@@ -19,10 +19,8 @@ function heatCell(count, total) {
   return make("td", { style: `--shade: ${Math.round(55 * Math.sqrt(share))}%` }, count ? percent : "");
 }
 
-// A band's heading. It may break between its ends, but not within a figure.
 function bandHeading([low, high], word, scope) {
-  const ends = word(low) === word(high) ? [word(low)] : [word(low), `to ${word(high)}`];
-  return make("th", { scope }, ends.map((end) => make("span", {}, `${end} `)));
+  return make("th", { scope }, rangeInWords(low, high, word));
 }
 
 function heatTable({ name, unit, rows, columns }, counts, mark) {

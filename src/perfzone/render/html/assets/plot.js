@@ -107,7 +107,7 @@ class Plot {
     // The height is known before the width, so the page does not jump as the chart is drawn.
     this.area.style.height = `${this.height + this.#labelsHeight()}px`;
     this.draw();
-    this.read(plan.marks.includes(this.current) ? this.current : null);
+    this.#show(plan.marks.includes(this.current) ? this.current : null);
   }
 
   // uPlot lays out the axes and the canvas. Its scales run from 0 to 1, and ours give the fractions.

@@ -45,7 +45,7 @@ function drawZoomBar() {
     const given = zoom.keys.filter((key) => state.get(key) != null);
     if (!span && given.length) {
       const asked = given.map((key) => `${key} "${state.get(key)}"`).join(" ");
-      state.complain(given.at(-1), `The address asks for a zoom ${asked}, which is not a span of time. The whole run is shown.`);
+      state.complain(zoom.keys, `The address asks for a zoom ${asked}, which is not a span of time. The whole run is shown.`);
     }
   }
 
