@@ -27,7 +27,7 @@ AWKWARD_SERIES = {
 
 def write_tagged(series, calls=CALLS, duration_of=lambda at: MS + at, period_ns=10 * MS):
     file = File()
-    calls_in_a_block = 1000 // max(len(series), 1)  # A handmade thread has only one.
+    calls_in_a_block = 1000 // (len(series) + 1)  # A handmade thread has only one.
     for at in range(calls):
         if at % calls_in_a_block == 0:
             thread = file.thread()

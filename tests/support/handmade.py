@@ -137,10 +137,14 @@ class Thread:
         self.words.append(19 | is_main_greenlet << 8 | number << 32)
 
     def tag(self, key, value):
-        """An integer or text, on the innermost call."""
-        is_text = isinstance(value, str)
-        payload = [len(value), *words(value.encode())] if is_text else [value & MASK]
-        self.words += long(70, self.file.zone(key) | (5 if is_text else 2) << 24, *payload)
+        """An integer, a float or text, on the innermost call."""
+        if isinstance(value, str):
+            kind, payload = 5, [len(value), *words(value.encode())]
+        elif isinstance(value, float):
+            kind, payload = 4, words(struct.pack("<d", value))
+        else:
+            kind, payload = 2, [value & MASK]
+        self.words += long(70, self.file.zone(key) | kind << 24, *payload)
 
     def count(self, event, increase):
         self.words.append(10 | event << 8 | increase << 16)
