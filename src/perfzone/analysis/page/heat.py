@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,12 +61,12 @@ def _ends_by_shares(calls_through: NDArray[Any]) -> list[int]:
 def _end_at_widest_gap(
     lasts: list[int], distinct: NDArray[Any], calls_through: NDArray[Any]
 ) -> list[int]:
-    """If the high values stand apart, moves the nearest end there, so that no band has both."""
+    """If the high values stand apart, moves the next end there, so that no band has both."""
     is_high = (distinct[:-1] > 0) & (calls_through[:-1] >= calls_through[-1] / 2)
     places = np.flatnonzero(is_high)
     ratios = distinct[places + 1] / distinct[places]
     if len(lasts) < 2 or ratios.max(initial=0) <= _WIDE_GAP:
         return lasts
     gap = int(places[ratios.argmax()])
-    nearest = np.abs(calls_through[lasts[:-1]] - calls_through[gap]).argmin()
-    return [gap if at == nearest else last for at, last in enumerate(lasts)]
+    moved = min(bisect.bisect_left(lasts, gap), len(lasts) - 2)
+    return [gap if at == moved else last for at, last in enumerate(lasts)]
