@@ -69,7 +69,7 @@ def test_a_heat_map_has_no_empty_band_and_none_across_a_wide_gap():
 def test_awkward_series_get_fitting_scales_and_legible_labels(screen):
     write_tagged(AWKWARD_SERIES)
     page = screen.report("rec", tab="Zone")
-    against = card(page, "Against a counter or tag")
+    against = card(page, "Duration against a counter or tag")
     chart, labels, logarithmic = Chart(screen, against), {}, set()
     for key in AWKWARD_SERIES:
         against.get_by_role("combobox").select_option(f"tag.{key}")
@@ -88,6 +88,7 @@ def test_awkward_series_get_fitting_scales_and_legible_labels(screen):
         "names => names.map(name => name.getBoundingClientRect().top)"
     )
     assert np.diff(names).min() > 20
+    assert against.locator(".level").first.evaluate("name => name.scrollWidth <= name.clientWidth")
 
 
 @pytest.mark.extras
@@ -103,7 +104,7 @@ def test_a_zoom_into_a_sample_gives_estimates_and_marks_them(desktop):
     assert [count[0] for count in counts] == ["~", "~"]
     numbers = [int(count[1:].replace(",", "")) for count in counts]
     assert numbers == pytest.approx([5000, 2500], rel=0.15)
-    for title in ("Durations", "Given a counter or tag"):
+    for title in ("Durations", "Heat map"):
         assert "the figures are estimates" in card(page, title).inner_text()
     assert all(total[0] == "~" for total in page.locator(".heat tfoot td").all_inner_texts())
 

@@ -90,7 +90,7 @@ def test_a_dot_and_a_bar_of_each_chart_open_their_call(screen, open_job, parses)
     Chart(screen, card(page, "Over time")).press(call.start, call.ns)
     assert chosen_call(page) == expected
 
-    against = card(page, "Against a counter or tag")
+    against = card(page, "Duration against a counter or tag")
     Chart(screen, against).press(tokens_of(call.rank, call.frame), call.ns)
     assert chosen_call(page) == expected
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from perfzone._base.text import counted
 from perfzone.analysis.explain.model import Explained
 from perfzone.analysis.model import Profile
-from perfzone.analysis.page.model import Axis, Heat, MachineStudy, Overview, Study
-from perfzone.render.html.blocks import Block, card, label, menu, present, words
+from perfzone.analysis.page.model import Axis, Heat, Overview, Study
+from perfzone.render import columns
+from perfzone.render.html.blocks import Block, card, defined_headings, label, menu, present, words
 from perfzone.render.html.machine import has_lanes, with_lanes
 
 _MOST_HEAT_MAPS = 12
@@ -42,12 +43,18 @@ def chart_cards(zone: int, overview: Overview) -> list[Block]:
         for at, axis in series
         if axis.name in heat_of
     ]
+    note = _sample_note(study)
     # Lanes take the whole width, and so they go before the cards that share it.
     return present(
-        card("Over time", *_over_time(zone, study, machine), half=not has_lanes(machine)),
+        card("Over time", *with_lanes(machine, zone), note, half=not has_lanes(machine)),
         card("Durations", _histogram(zone, study), half=True),
-        card("Against a counter or tag", menu("against", scatters), half=True),
-        card("Given a counter or tag", menu("given", heat_maps[:_MOST_HEAT_MAPS]), half=True),
+        card(
+            "Duration against a counter or tag",
+            menu("against", scatters),
+            note if scatters else None,
+            half=True,
+        ),
+        card("Heat map", menu("given", heat_maps[:_MOST_HEAT_MAPS]), half=True),
     )
 
 
@@ -60,19 +67,20 @@ def _histogram(zone: int, study: Study) -> Block | None:
         "zone": zone,
         "edges": [bins[0].from_ns, *(each.to_ns for each in bins)],
         "counts": [each.calls for each in bins],
-        "table": {"kind": "table", "headings": ["duration", "calls"]},  # The script adds the rows.
+        # The script adds the rows, which depend on the zoom.
+        "table": {"kind": "table", **defined_headings(["duration", "calls"], columns.HISTOGRAM)},
     }
 
 
-def _over_time(zone: int, study: Study, machine: MachineStudy) -> Iterator[Block | None]:
-    yield from with_lanes(machine, zone)
+def _sample_note(study: Study) -> Block | None:
     drawn, calls = len(study.points.durations_ns), study.explained.calls
-    if drawn < calls:
-        yield words(
-            "note",
-            f"{drawn:,} of {counted(calls, 'call')} are drawn: the slowest, and a sample of the "
-            "rest. So slow calls look more common than they are.",
-        )
+    if drawn >= calls:
+        return None
+    return words(
+        "note",
+        f"{drawn:,} of {counted(calls, 'call')} are drawn: the slowest, and a sample of the rest. "
+        "So slow calls look more common than they are.",
+    )
 
 
 def _ordered_series(study: Study, profile: Profile) -> list[tuple[int, Axis]]:

@@ -78,7 +78,7 @@ function plotCallsOverTime(zone) {
 function drawScatter({ zone, series, name, unit }) {
   const calls = drawnCalls(zone, series);
   const axis = { name, unit, isWhole: calls.every(({ value }) => Number.isInteger(value)) };
-  const fact = ({ value }) => `${name} ${figure(unit, value)}`;
+  const fact = ({ value }) => `${name} ${figure(unit, value, unit === "count" ? DIGITS_IN_FULL : 3)}`;
   const marks = calls.map((call) => callMark(call, call.value, call.duration, fact)).sort(byX);
   const scalesFor = (shown) => ({ x: fittingScale(axis, shown.map(({ x }) => x)), y: durationScale(shown) });
   const options = { label: `Each call's duration, against ${name}`, resting: CALLS_HINT };

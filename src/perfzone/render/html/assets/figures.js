@@ -8,6 +8,7 @@ const UNITS = {
 };
 const NEXT_UNIT_AT = 999.5;
 const COUNTS_IN_FULL_BELOW = 100000;
+const DIGITS_IN_FULL = 6; // A count that needs so many is not shortened.
 const MOST_DIGITS = 15;
 
 // A number with at most so many significant digits, and no zeros after its last decimal.
@@ -21,7 +22,8 @@ function figure(unit, value, digits = 3) {
   const magnitude = Math.abs(value);
   const fitting = UNITS[unit].findLast(([size]) => magnitude / size < NEXT_UNIT_AT);
   if (!fitting) return inDigits(value / UNITS[unit][0][0], digits) + UNITS[unit][0][1];
-  const [size, symbol] = unit === "count" && magnitude < COUNTS_IN_FULL_BELOW ? [1, ""] : fitting;
+  const isInFull = unit === "count" && (magnitude < COUNTS_IN_FULL_BELOW || digits >= DIGITS_IN_FULL);
+  const [size, symbol] = isInFull ? [1, ""] : fitting;
   // A size of 1,000 bytes is under one of its unit, and has the decimals that 1 would.
   if (size > 1) return (magnitude < size ? (value / size).toFixed(digits - 1) : (value / size).toPrecision(digits)) + symbol;
   const wholeDigits = String(Math.round(magnitude)).length;

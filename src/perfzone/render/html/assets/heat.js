@@ -37,7 +37,7 @@ function heatTable({ name, unit, rows, columns }, counts, mark) {
     shown.map((column) => heatCell(counts[column][row], sumOf(counts[column])))));
   const totals = shown.map((column) => make("td", {}, mark + figure("count", Math.round(sumOf(counts[column])))));
   const foot = make("tfoot", {}, make("tr", {}, make("th", { scope: "row" }, "calls"), totals));
-  return make("div", { class: "scroller" }, make("table", { class: "heat" }, head, make("tbody", {}, body.reverse()), foot));
+  return drawScroller(make("table", { class: "heat" }, head, make("tbody", {}, body.reverse()), foot));
 }
 
 function drawHeat(block) {

@@ -15,6 +15,7 @@ const PLOT_HEIGHT = 240;
 const PLOT_GUTTER = 62; // It is the same for all, so that charts above one another line up.
 const PLOT_OVERHANG = 16;
 const DOT_RADIUS = 2.5;
+const KEPT_END = 12; // characters
 
 // Each paints a layer's marks. `at` gives positions on the canvas.
 const PAINTERS = {
@@ -184,9 +185,16 @@ class Plot {
   #overlays() {
     const { y, marks, empty } = this.plan;
     const names = (y.axis.levels ?? []).map((name, row, { length }) =>
-      make("span", { class: "level", style: `top: ${(100 * row) / length}%; height: ${100 / length}%` }, name));
+      make("div", { class: "level", style: `top: ${(100 * row) / length}%` }, cutInTheMiddle(name)));
     return marks.length || !empty ? names : [make("p", { class: "plot-empty" }, empty)];
   }
+}
+
+// Names often differ only at their ends, so one that does not fit keeps its end.
+function cutInTheMiddle(name) {
+  const characters = [...name];
+  const parts = [characters.slice(0, -KEPT_END), characters.slice(-KEPT_END)];
+  return parts.map((part) => make("span", {}, part.join("")));
 }
 
 // uPlot's description of an axis that has these ticks, and is `size` pixels thick.

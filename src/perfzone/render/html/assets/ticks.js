@@ -80,11 +80,10 @@ function evenCandidates(scale) {
 
 // A value in the largest unit that needs few decimals to tell it from a value `step` away.
 function tickLabel(unit, value, step) {
-  const suits = ([size]) => {
-    if (Math.abs(value) < size) return false;
-    return unit === "time" ? size <= SECOND_NS || step % size === 0 : step >= size / 10;
-  };
-  const [size, symbol] = UNITS[unit].find(suits) ?? UNITS[unit].at(-1);
+  const reached = UNITS[unit].filter(([size]) => Math.abs(value) >= size);
+  const suits = ([size]) => (unit === "time" ? size <= SECOND_NS || step % size === 0 : step >= size / 10);
+  // A count that does not suit its own prefix is clearer in full than with a smaller one.
+  const [size, symbol] = (unit === "count" ? reached.slice(0, 1) : reached).find(suits) ?? UNITS[unit].at(-1);
   return value === 0 ? "0" : inDigits(value / size, MOST_DIGITS - 1) + symbol;
 }
 
