@@ -101,7 +101,7 @@ def test_lanes_line_up_with_the_calls_and_are_read_and_zoomed_with_them(screen):
         assert inked == [False, True, True, False]
 
     check_lined_up()
-    assert (lane.axis_names(), lane.readout()) == ([NAME], "The run's peak is 0.5 CPU")
+    assert (lane.axis_names(), lane.readout()) == ([NAME], "At most 0.5 CPU")
     for chart in lanes:
         chart.check_labels()
     assert not scrolls_sideways(page)

@@ -39,7 +39,7 @@ function plotLane(edges, { name, unit, values, limit, is_own }, whole, isLast) {
       clock: { whole, timeAt: (ns) => ns },
     };
   }
-  const resting = `The run's peak is ${word(peak)}`;
+  const resting = `At most ${word(peak)}`;
   const plot = new Plot({ label: `${name}, over time`, resting, height: LANE_HEIGHT, hasTimeLabels: isLast }, plan);
   plot.element.classList.add("lane");
   return plot;

@@ -130,7 +130,8 @@ class Plot {
       legend: { show: false },
       cursor: { show: false },
       scales: { x: fractions, y: fractions },
-      axes: [rulerOf(across, below, this.hasTimeLabels), rulerOf(upright, left, true)],
+      // The labels that go across are low enough to clear an upright one in the corner.
+      axes: [rulerOf(across, { size: below, gap: 9 }, this.hasTimeLabels), rulerOf(upright, { size: left, gap: 4 })],
       series: [{}, { paths: () => null, points: { show: false } }],
       hooks: { draw: [(canvas) => this.#paint(canvas)] },
     }, [[0, 1], [0, 1]], this.area);
@@ -162,7 +163,7 @@ class Plot {
 
   #labelsHeight() {
     if (!this.hasTimeLabels) return TICK_HEIGHT / 2;
-    return this.plan.x.axis.originMs == null ? 24 : 42;
+    return this.plan.x.axis.originMs == null ? 26 : 44;
   }
 
   #paint({ ctx: context, bbox }) {
@@ -197,11 +198,12 @@ function cutInTheMiddle(name) {
   return parts.map((part) => make("span", {}, part.join("")));
 }
 
-// uPlot's description of an axis that has these ticks, and is `size` pixels thick.
-function rulerOf(ticks, size, hasLabels) {
+// uPlot's description of an axis that has these ticks. It is `size` pixels thick, and its labels
+// are `gap` pixels from the plot.
+function rulerOf(ticks, { size, gap }, hasLabels = true) {
   return {
     size,
-    gap: 4,
+    gap,
     space: 1,
     font: TICK_FONT,
     stroke: toneColour("faint"),
