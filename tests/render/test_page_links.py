@@ -1,0 +1,55 @@
+"""Which of the page's words are links to zones, without a browser."""
+
+from handmade import File
+from helpers import MS
+from test_page import blocks, contents
+
+
+def links_in(page, data):
+    """Each sentence that has links, with brackets around them. Each must open the zone it names."""
+    zones = [zone["name"] for zone in page["zones"] + page["other_zones"]]
+    for block in blocks(data, "words"):
+        for line, links in zip(block["lines"], block.get("links", ()), strict=False):
+            for start, end, study in reversed(links):
+                assert zones[study].startswith(line[start:end].partition("…")[0])
+                line = f"{line[:start]}[{line[start:end]}]{line[end:]}"
+            if links:
+                yield line
+
+
+def test_the_overview_says_a_jobs_one_finding_once_and_links_its_zones(job):
+    page = contents(job)
+    overview = page["tabs"][0]
+    (verdicts,) = blocks(overview["blocks"][0], "verdicts")
+    assert [item["name"] for item in verdicts["items"]] == ["parse"]
+    assert page["zones"][page["first_zone"]]["name"] == "parse"
+    text = " ".join(links_in(page, overview))
+    assert "It also slows [work], [wait]" in text
+    assert "[step]" in text
+    assert "The most time went to [parse]: 2.22s, or 37.9% of the time in zones." in text
+    assert "mostly in [parse]. They wait for it in [wait]." in text
+
+
+def test_the_parts_of_a_slow_call_link_to_their_zones(job):
+    page = contents(job)
+    names = [zone["name"] for zone in page["zones"]]
+    tables = blocks(page["zones"][names.index("work")], "table")
+    (parts,) = (table for table in tables if "extra" in table["headings"])
+    assert parts["rows"][0]["name"] == "in parse"
+    assert parts["rows"][0]["links"] == [[3, 8, names.index("parse")]]
+
+
+def test_a_note_links_only_the_zones_that_it_lists():
+    file = File()
+    thread = file.thread()
+    for at, name in enumerate(("the", "figures", "x" * 300 + "a" + "x" * 300, "x" * 601)):
+        thread.call(name, at * MS, (at + 1) * MS)
+    for name in ("load", "load config", "y" * 100):
+        thread.begin(name, 5 * MS)
+    file.write("rec/process.pzr")
+    page = contents("rec")
+    (note,) = (line for line in links_in(page, page["tabs"]) if "Unfinished" in line)
+    assert note.count("[") == 3
+    assert all(words in note for words in ("of [load]", "of [load config]", "of [yyy"))
+    names = [zone["name"] for zone in page["zones"] + page["other_zones"]]
+    assert len(set(names)) == 7
