@@ -14,7 +14,7 @@ from perfzone.render.html.blocks import Block, Link, Tone, label, words
 _SHORTENED_WIDTHS = range(20, 81)
 # A name that is part of a longer one, as in "parse.py" or "re_parse", is not the zone's.
 _WHOLE_WORD = r"(?<![\w./:-]){}(?![\w/-]|[.:]\w)"
-# A name may also be an ordinary word, as in "They wait for it in wait", so this is tried first.
+# A name may also be an ordinary word, as in "the others wait, in wait", so this is tried first.
 _AFTER_A_PREPOSITION = rf"(?:(?<= in )|(?<= of )|(?<= to )|(?<= for )){_WHOLE_WORD}"
 # A note lists zones in this way: "3 calls of parse, 1 call of draw", "in parse, draw and save".
 _LISTED = r"(?:(?<= of )|(?<= in )|(?<=, )|(?<= and )){}(?=[.,:;](?: |$)| \(| and )"

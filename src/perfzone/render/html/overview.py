@@ -35,9 +35,9 @@ def overview_view(
         timeline_card(profile, studies),
         *(card(f"{table.zone.title()}s", route_table(table)) for table in profile.route_tables),
         *_tree_cards(profile, studies, max_rows, gpu=False, flat=flat),
+        card("Notes" if profile.has_own_zones else "No zones", notes(profile, studies)),
         # A zone's view has the lanes under its calls.
         None if overview.studies else card("The machine", *with_lanes(overview.machine, None)),
-        card("Notes", notes(profile, studies)),
     )
 
 
@@ -66,7 +66,7 @@ def _most_time(profile: Profile, studies: Studies) -> Block | None:
         amount += f", or {percent(node.share * node.self_ns / node.total_ns)} of the time in zones"
     sentence = f"The most time went to {shorten(node.name, NAME_WIDTH)}: {amount}"
     if node.self_ns != node.total_ns:
-        sentence += ", without the zones inside it"
+        sentence += ", not counting the zones inside it"
     return studies.linked("plain", f"{sentence}.", names=[node.name])
 
 

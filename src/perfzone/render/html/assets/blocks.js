@@ -46,7 +46,9 @@ function drawFolded({ summary, detail, blocks }, view) {
 
 function drawVerdicts({ items }, view) {
   const drawItem = ({ name, study, blocks }) => make("div", {}, make("h3", {}, zoneLink(name, study)), drawBlocks(blocks, view));
-  return make("div", { class: "verdicts" }, items.map(drawItem));
+  const drawn = items.map(drawItem);
+  drawn[0].append(make("p", { class: "more" }, zoneLink("See these calls, and their charts", items[0].study)));
+  return make("div", { class: "verdicts" }, drawn);
 }
 
 // How each kind of block is drawn. Another script adds its kinds with `DRAWERS.kind = drawKind`.
