@@ -18,15 +18,15 @@ from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.show.calls import (
     CallReader,
-    Mask,
     ancestors_of,
     find_same_trace,
     named_counts,
     named_events,
 )
 from perfzone.analysis.show.culprits import find_culprit
-from perfzone.analysis.show.folding import Folding
+from perfzone.analysis.show.folding import MOST_STEPS, Folding
 from perfzone.analysis.show.model import CloseUp, Listing
+from perfzone.analysis.show.notes import describe_history, describe_samples, describe_size_limit
 from perfzone.analysis.show.others import Others, Shown
 from perfzone.analysis.show.waterfall import Waterfall, divide_time, split_of
 from perfzone.analysis.warnings import why_incomplete
@@ -38,9 +38,8 @@ from perfzone.recording import call_sets
 from perfzone.recording.allocation_samples import AllocationSamples, samples_in_calls
 from perfzone.recording.critical_path import find_path
 from perfzone.recording.directory import Progress, Source, ignore_progress
-from perfzone.recording.families import Families, Family, read_families
+from perfzone.recording.families import Families, read_families
 from perfzone.recording.labels import ProcessId, full_label
-from perfzone.recording.legs import ENDED
 from perfzone.recording.paths import Paths
 from perfzone.recording.picked import PickedRows
 from perfzone.recording.rows import Rows
@@ -50,7 +49,6 @@ from perfzone.recording.subjects import part_of, union
 from perfzone.recording.summary import read_summary
 from perfzone.recording.walking import Integers, walk
 
-_MOST_STEPS = 40  # besides the gaps
 _MOST_OF_THE_TRACE = 10
 _MOST_MEANWHILE = 6
 _MOST_ALLOCATING_LINES = 3
@@ -99,9 +97,9 @@ def read_close_up(
     samples = samples_of_calls(stacks, source, rows, at, paths, with_unwatched=True)
 
     statuses = families.rows.column("status").tolist()
-    folding = Folding(family.root, statuses, end_ns, None if in_full else _MOST_STEPS)
+    folding = Folding(family.root, statuses, end_ns, None if in_full else MOST_STEPS)
     waterfall = Waterfall(folding, path.stretches, samples)
-    steps = waterfall.steps(reader.of(families.rows), with_every_gap=in_full)
+    steps = waterfall.steps(reader.of(families.rows).calls, with_every_gap=in_full)
     split = split_of(path.stretches)
 
     ancestors = ancestors_of(rows, position)
@@ -148,11 +146,11 @@ def read_close_up(
         notes=(
             *_describe_unread(families),
             *_describe_allocations(samples_in_calls(source, rows, at, paths), samples),
-            *_describe_samples(samples),
+            *describe_samples(samples),
             *(
-                _describe_history(is_old, family)
+                describe_history(is_old, family)
                 if summary.history
-                else _describe_size_limit(is_recent, position)
+                else describe_size_limit(is_recent, position)
             ),
             *describe_coverage([process]),
         ),
@@ -180,6 +178,8 @@ def _listings(
     """Reads the calls that the search found: those of the same trace, and those meanwhile."""
     ids = others.linked.ids()
     meanwhile_ids = others.meanwhile.kept()["call_id"]
+    if not ids and not len(meanwhile_ids):  # This spares a replay.
+        return Listing((), {}), Listing((), {})
     linked_here = ids.get(shown.file, own_ids)
     ids[shown.file] = np.concatenate([linked_here, own_ids, publishers, meanwhile_ids])
     rows = PickedRows(reader.rows.source, reader.rows.processes, ids)
@@ -217,34 +217,3 @@ def _describe_allocations(found: AllocationSamples, samples: SampledSpans) -> It
     for line in profile.lines[:_MOST_ALLOCATING_LINES]:
         if line.amount >= _LEAST_SHARE_OF_BYTES * profile.total_bytes and line.is_well_known:
             yield f"It allocated {describe_bytes(line)} {describe_allocating_line(line)}."
-
-
-def _describe_samples(samples: SampledSpans) -> Iterator[str]:
-    if not samples.stacks:
-        yield "Its process has no stack samples, which would give the lines."
-    elif not samples.is_watched.all():
-        extent = "only part" if len(samples.span) else "none"
-        yield f"The stack samples cover {extent} of this call, so lines may be missing."
-    elif not len(samples.span):
-        yield "No stack sample fell in this call. `run --stacks HZ` takes more."
-
-
-def _describe_history(is_old: bool, family: Family) -> Iterator[str]:
-    yield "Of older calls, the history has kept only the slowest and a sample."
-    if not is_old:
-        return
-    if any(leg.call_id == family.root.id and leg.kind == ENDED for leg in family.legs):
-        yield "This is one of those, so what else ran meanwhile is not known."
-    else:
-        yield "This is one of those, and much of what ran inside it or meanwhile may be missing."
-
-
-def _describe_size_limit(is_recent: Mask | None, position: int) -> Iterator[str]:
-    if is_recent is None:
-        return
-    yield "The size limit has kept only the newest calls and the slowest."
-    if not is_recent[position]:
-        yield (
-            "This one is older, so some of the calls inside it and most of those that ran "
-            "meanwhile may be missing."
-        )

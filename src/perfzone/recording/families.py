@@ -7,7 +7,7 @@ Only those calls become rows, so the cost in memory does not grow with the recor
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -93,9 +93,10 @@ def read_families(
     found = {}
     for number, process in enumerate(members_rows.processes):
         root_ids = ids[[file == process.file for file in files]].tolist()
-        members = _members(members_rows, np.flatnonzero(process_numbers == number), process)
-        for family in _families(source, process, members, set(root_ids), until_ns):
-            found[process.file, family.root.id] = family
+        members_at = np.flatnonzero(process_numbers == number)
+        families = link_families(members_rows, members_at, process, set(root_ids), until_ns)
+        read_legs_of(source, process, families)
+        found |= {(process.file, family.root.id): family for family in families}
     return Families(
         members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True))), unread, all_ids
     )
@@ -181,7 +182,7 @@ def _members(rows: Rows, at: Positions, process: Process) -> list[Member]:
         if creator and rows.ancestors[creator.position] == ancestor:
             member.parent = creator
         elif ancestor != member.position:
-            member.parent = by_position[ancestor]
+            member.parent = by_position.get(ancestor)
     return members
 
 
@@ -193,9 +194,14 @@ def _as_count(value: object) -> int:
         return 0
 
 
-def _families(
-    source: Source, process: Process, members: list[Member], root_ids: set[int], until_ns: int
+def link_families(
+    rows: Rows, at: Positions, process: Process, root_ids: set[int], until_ns: int = 0
 ) -> list[Family]:
+    """Divides some of a process's calls among roots, none of which is inside another.
+
+    The families have no legs yet.
+    """
+    members = _members(rows, at, process)
     roots = [member for member in members if member.id in root_ids]
     for root in roots:
         root.parent, root.is_outermost = None, True
@@ -204,20 +210,28 @@ def _families(
             member.parent.children.append(member)
 
     families = []
-    legs_by_id: dict[int, list[TimedLeg]] = {}
     for root in roots:
         found = [root]
         for member in found:  # The list grows as it is read.
             found += member.children
         found[1:] = sorted(found[1:], key=lambda member: member.start_ns)
         families.append(Family(process, found, [], root.end_ns or max(until_ns, root.start_ns)))
-        legs_by_id |= {member.id: families[-1].legs for member in found}
+    return families
+
+
+def read_legs_of(source: Source, process: Process, families: Sequence[Family]) -> None:
+    """Fills in the legs of some of a process's families, which may have calls in common."""
+    members = [member for family in families for member in family.members]
+    lists_by_id = defaultdict(list)
+    for family in families:
+        for member in family.members:
+            lists_by_id[member.id].append(family.legs)
 
     ids = np.array([member.id for member in members], np.int64)
     is_outermost = np.array([member.is_outermost for member in members], bool)
     may_wait = any(member.is_task or not member.is_unbroken for member in members)
-    outer_ids, inner_ids = ids[is_outermost], ids[~is_outermost]
+    outer_ids = np.unique(ids[is_outermost])
+    inner_ids = np.setdiff1d(ids, outer_ids)
     for leg in read_timed_legs(source, process, outer_ids, inner_ids, may_wait=may_wait):
-        if leg.call_id in legs_by_id:
-            legs_by_id[leg.call_id].append(leg)
-    return families
+        for legs in lists_by_id[leg.call_id]:
+            legs.append(leg)

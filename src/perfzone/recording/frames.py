@@ -6,6 +6,7 @@ may read its history in every frame, so `History.read` must stay cheap.
 
 from __future__ import annotations
 
+import array
 import functools
 import os
 import struct
@@ -119,9 +120,25 @@ class FrameTotals:
         for words in struct.iter_unpack(f"<{words_per_row}q", details):
             yield RowDetail(words[0], words[1:counts_at], words[counts_at:])
 
-    def spans(self) -> list[FrameSpan]:
+    def span(self, at: int) -> FrameSpan:
+        """The frame at that place among these."""
         _, _, spans, _, _ = self.raw
-        return list(map(FrameSpan._make, _SPAN.iter_unpack(spans)))
+        return FrameSpan._make(_SPAN.unpack_from(spans, at * _SPAN.size))
+
+    def column(self, field: str) -> memoryview:
+        """One field of FrameSpan for every frame. There may be too many to make a tuple of each."""
+        _, _, spans, _, _ = self.raw
+        fields = FrameSpan._fields
+        return memoryview(spans).cast("q")[fields.index(field) :: len(fields)]
+
+    def spans(self) -> Iterator[FrameSpan]:
+        _, _, spans, _, _ = self.raw
+        return map(FrameSpan._make, _SPAN.iter_unpack(spans))
+
+    def slowest(self) -> list[FrameSpan]:
+        """The few frames that have a place among the slowest, in that order."""
+        places = [at for at, rank in enumerate(self.column("slow_rank")) if rank >= 0]
+        return sorted(map(self.span, places), key=lambda span: span.slow_rank)
 
     def thread_name(self, number: int) -> str:
         if number >= _replay.FRAME_THREADS:
@@ -204,3 +221,17 @@ def read_frames(
         wall_shift_ns,
         process,
     )
+
+
+def read_frame_items(
+    source: Source, totals: FrameTotals, file: Path, indices: list[int]
+) -> tuple[FrameTotals, bytes]:
+    """Reads some of the frames of `totals` again, for each one's own figures.
+
+    Returns their totals, and the pz_frame_item structs that refer to the rows of those.
+    """
+    reading, wanted = source.reading(file, ignore_progress), array.array("Q", indices).tobytes()
+    _, (raw, items) = read_again(
+        file, lambda: _replay.frame_items(reading, _ALL_FRAMES, _marks.now_ns(), wanted)
+    )
+    return replace(totals, raw=raw), items

@@ -8,7 +8,7 @@ and the mean over many calls is right.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,24 @@ class SampledSpans:
 
     def source_line(self, frame: Frame) -> str | None:
         return source_line_in(self.stacks, frame)
+
+    def of_span(self, span: int) -> SampledSpans:
+        """As if only that span had been asked for."""
+        first, end = np.searchsorted(self.span, [span, span + 1]).tolist()
+        pieces = {name: getattr(self, name)[first:end] for name in _PIECE_COLUMNS}
+        states = []
+        if end > first:
+            numbers, pieces["state"] = np.unique(pieces["state"], return_inverse=True)
+            pieces["span"] = pieces["span"] - span
+            states = [self.states[number] for number in numbers.tolist()]
+        return replace(
+            self,
+            durations_ns=self.durations_ns[span : span + 1],
+            is_watched=self.is_watched[span : span + 1],
+            displaced_ns=self.displaced_ns[span : span + 1],
+            states=states,
+            **pieces,
+        )
 
 
 def samples_of_calls(

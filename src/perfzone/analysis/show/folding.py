@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 
 from perfzone.recording.families import Member
 
+MOST_STEPS = 40  # of a waterfall as it is usually shown, besides the gaps
+
 _FEWEST_FOLDED = 3
 # A call keeps a row of its own if it has this share of the whole, and is so many times as long as
 # the median of its like.

@@ -86,7 +86,7 @@ class Typical:
     """The finished calls of the same zone, method and route, or whatever its detail tag is."""
 
     calls: int
-    slower_calls: int
+    slower_calls: int | None  # The page does not know it for most calls of a sample.
     p50_ns: int
     p99_ns: int
     are_newest: bool  # The size limit has dropped others.

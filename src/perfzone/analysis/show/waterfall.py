@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +12,6 @@ import numpy as np
 from perfzone.analysis.lines.frames import cut_at
 from perfzone.analysis.lines.profile import LineCost, Sampled, group_by_line
 from perfzone.analysis.lines.program import Program
-from perfzone.analysis.show.calls import CallReader
 from perfzone.analysis.show.folding import Fold, Folding, start_of
 from perfzone.analysis.show.model import Call, Division, SampledLine, Step, StepKind, TimeSplit
 from perfzone.recording.critical_path import AWAITS, CLIENT_ZONES, QUEUED, RUNS, Stretch
@@ -61,16 +60,19 @@ class Waterfall:
         for row in list(_walk(self._top)):
             if _has_gaps(row) or row is self._top:
                 self._move_into_gaps(row)
-        self._place_samples(samples)
+        if len(samples.span):
+            self._place_samples(samples)
 
-    def steps(self, reader: CallReader, *, with_every_gap: bool) -> tuple[Step, ...]:
-        """`reader` has the rows of the family."""
+    def steps(
+        self, calls_at: Callable[[list[int]], list[Call]], *, with_every_gap: bool = False
+    ) -> tuple[Step, ...]:
+        """`calls_at` describes the members at some positions of the family's rows."""
         least_ns = 0 if with_every_gap else _LEAST_SHARE_OF_GAP * self._whole_ns
         rows = [
             row for row in _walk(self._top) if row.fold or _length_ns(row.stretches) >= least_ns
         ]
         firsts = {row: row.fold.members[0] for row in rows if row.fold and not row.fold.is_rest}
-        calls = reader.calls([member.position for member in firsts.values()])
+        calls = calls_at([member.position for member in firsts.values()])
         call_of = dict(zip(firsts, calls, strict=True))
         return tuple(self._step(row, call_of.get(row)) for row in rows)
 
@@ -146,15 +148,26 @@ class Waterfall:
         scale = _length_ns(row.stretches) / sampled_ns
         if not self._samples.is_watched.all():  # Nothing is known of the time between them.
             scale = min(scale, 1)
-        lines = [
-            SampledLine(frame, self._samples.source_line(frame), cost, round(scale * cost.total_ns))
-            for frame, cost in _costs_by_wait(row.states, self._program)
-            if scale * cost.total_ns >= _LEAST_SHARE_OF_LINE * self._whole_ns
-        ]
-        lines.sort(key=lambda line: -line.estimated_ns)
-        lines = lines[:_MOST_LINES_OF_A_STEP]
-        frames = [line.frame for line in lines]
-        return sorted(lines, key=lambda line: frames.index(line.frame))
+        return main_lines(row.states, self._samples, self._program, scale, self._whole_ns)
+
+
+def main_lines(
+    states: Mapping[State, Sampled],
+    samples: SampledSpans,
+    program: Program,
+    scale: float,
+    whole_ns: int,
+) -> list[SampledLine]:
+    """The few lines that hold a fair share of `whole_ns`, once their time is times `scale`."""
+    lines = [
+        SampledLine(frame, samples.source_line(frame), cost, round(scale * cost.total_ns))
+        for frame, cost in _costs_by_wait(states, program)
+        if scale * cost.total_ns >= _LEAST_SHARE_OF_LINE * whole_ns
+    ]
+    lines.sort(key=lambda line: -line.estimated_ns)
+    lines = lines[:_MOST_LINES_OF_A_STEP]
+    frames = [line.frame for line in lines]
+    return sorted(lines, key=lambda line: frames.index(line.frame))
 
 
 def _costs_by_wait(
