@@ -200,6 +200,9 @@ def runs(
     reading: Reading, wanted: _Wanted, spans: memoryview, played: bytes, /
 ) -> tuple[RawProcess, bytes]: ...
 
+# Gives the tallies and the calls of native/replay/close_ups.h.
+def close_ups(reading: Reading, list: memoryview, /) -> tuple[RawProcess, tuple[bytes, bytes]]: ...
+
 # Makes a row for each call of the wanted zones, or of all zones.
 def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, RawTable]: ...
 
@@ -329,6 +332,11 @@ def pace(
 def frames(
     reading: Reading, last: int, now_ns: int, indices: bytes | None, /
 ) -> tuple[RawProcess, RawFrames]: ...
+
+# The same, and also each of those frames' own figures, as a pz_frame_item for each of its rows.
+def frame_items(
+    reading: Reading, last: int, now_ns: int, indices: bytes, /
+) -> tuple[RawProcess, tuple[RawFrames, bytes]]: ...
 
 # One side's number of frames, its mean time or NaN, and its rows. `order` is a pz_row_order.
 def frame_rows(

@@ -22,11 +22,11 @@ _MOST_CALLS = 100
 
 
 def with_frame_culprits(
-    findings: Findings, source: Source, process: Process, frames: list[FrameSpan]
+    findings: Findings, source: Source, process: Process, slowest: list[FrameSpan]
 ) -> Findings:
     """A frame's wait is that of the calls that lie within it, on the thread that marked it."""
     machines = read_notes(source, [process])
-    spans = {frame.number: frame for frame in frames if frame.slow_rank >= 0}
+    spans = {frame.number: frame for frame in slowest}
 
     def blamed(frame: SlowFrame) -> SlowFrame:
         span = spans[frame.index]

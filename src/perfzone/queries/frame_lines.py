@@ -8,7 +8,7 @@ from perfzone.analysis.frames.findings import Findings
 from perfzone.analysis.lines.contrast import contrast
 from perfzone.analysis.stats.subsamples import stratified_sample
 from perfzone.recording.directory import Source
-from perfzone.recording.frames import TYPICAL, FrameSpan
+from perfzone.recording.frames import TYPICAL, FrameSpan, FrameTotals
 from perfzone.recording.process import Process
 from perfzone.recording.sampled_spans import samples_of_threads
 from perfzone.recording.stacks import read_stacks
@@ -20,21 +20,20 @@ _FEWEST_SAMPLES = 8
 
 
 def with_frame_lines(
-    findings: Findings, source: Source, process: Process, frames: list[FrameSpan]
+    findings: Findings, source: Source, process: Process, totals: FrameTotals
 ) -> Findings:
     """Each slow frame is set against the typical ones by itself, as each may have its own cause."""
     stacks, warnings = read_stacks(source, only={(process.host, process.pid)})
-    known = [each for each in frames if each.thread in process.threads]
+    is_known = np.isin(totals.column("thread"), list(process.threads))
 
     def span_of(frame: FrameSpan) -> tuple[Process, int, int, int]:
         tid = process.threads[frame.thread].tid
         return process, tid, frame.start_ns, frame.start_ns + frame.duration_ns
 
-    typical = [frame for frame in known if frame.slow_rank == TYPICAL]
-    typical_spans = [
-        span_of(typical[at]) for at in stratified_sample(len(typical), _MOST_TYPICAL_FRAMES)
-    ]
-    slow_spans = {frame.number: span_of(frame) for frame in known if frame.slow_rank >= 0}
+    typical = np.flatnonzero(is_known & (np.asarray(totals.column("slow_rank")) == TYPICAL))
+    typical = typical[stratified_sample(len(typical), _MOST_TYPICAL_FRAMES)]
+    typical_spans = [span_of(totals.span(at)) for at in typical.tolist()]
+    slow_spans = {frame.number: span_of(frame) for frame in totals.slowest() if frame.thread in process.threads}
     is_slow = np.arange(1 + len(typical_spans)) == 0
 
     slowest, notes = [], []

@@ -82,11 +82,11 @@ def study_frames(source: Source, totals: FrameTotals, budget_ns: int | None) -> 
     if has_stacks(source):
         from perfzone.queries.frame_lines import with_frame_lines
 
-        findings = with_frame_lines(findings, source, totals.process, totals.spans())
+        findings = with_frame_lines(findings, source, totals.process, totals)
     if source.machine_files():
         from perfzone.queries.frame_culprits import with_frame_culprits
 
-        findings = with_frame_culprits(findings, source, totals.process, totals.spans())
+        findings = with_frame_culprits(findings, source, totals.process, totals.slowest())
     return findings
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -29,6 +30,9 @@ from perfzone.analysis.page.rank_slices import slices_of
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.ranks.model import Imbalance
+from perfzone.analysis.page.calls import dots_of_each
+from perfzone.queries.drawn_calls import read_drawn_calls
+from perfzone.queries.drawn_frames import MOST_DRAWN_FRAMES, read_frame_study
 from perfzone.queries.explain import Request, describe_unkept, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget, study_frames
 from perfzone.queries.insides import Background
@@ -52,9 +56,14 @@ _CALL_BUDGET = 80_000_000
 _MIN_STUDIES = 8
 _MAX_STUDIES = 40
 
+# The drawn calls have about so many calls in them, and so many frames have a timeline. A large
+# recording has fewer, as most of the time that its page may take goes to reading it.
+_MEMBERS, _MEMBERS_IF_LARGE = 30_000, 5000
+_FRAME_CLOSE_UPS, _FRAME_CLOSE_UPS_IF_LARGE = 500, 200
+# The slow calls, which are all drawn, may be far larger than the average.
+_ALLOWANCE_FOR_LARGE_CALLS = 2
+
 _MAX_PLOTTED_VALUES = 200_000  # in the scatter plots of all zones together
-_MAX_POINTS = 2000
-_MAX_PLOTTED_FRAMES = 6000
 _MAX_BOXES = 4000  # in the flame graphs of stack samples of all zones together
 _MAX_BOXES_IN_A_GRAPH = 500
 _MAX_HOSTS_DRAWN = 3
@@ -79,21 +88,36 @@ def read_overview(
     nodes = _zones_to_study(shown, whole.calls)
     timed = with_period(choice, source)
     machines = read_notes(source, whole.processes)
-    studies = list(_studies(background, summary, machines, nodes, Slicing(timed), progress))
+    members = _MEMBERS_IF_LARGE if background.is_large else _MEMBERS
+    dots = dots_of_each(nodes, whole, members)
+    studies = list(_studies(background, summary, machines, nodes, dots, Slicing(timed), progress))
     living = whole if source is recent else build_profile(read_summary(recent, False))
     ranks = {process.rank for process in living.processes if process.rank is not None}
-    totals = find_frames(recent, choice=choice) if living.frames else None
-    imbalance = None
+    totals = find_frames(recent, choice=choice) if living.frames else FrameTotals.empty()
+    origin_ns = wall_origin_ns([process for process, _ in summary.processes], source.from_ns)
+    rank_study = None
     if len(ranks) > 1:
         imbalance = read_imbalance(narrow(recent, choice), None, ignore_progress)
-    origin_ns = wall_origin_ns([process for process, _ in summary.processes], source.from_ns)
+        rank_study = _rank_study(imbalance, studies, totals, origin_ns)
+
+    of_ranks = [frame.index for frame in rank_study.frames] if rank_study else []
+    close_ups = _FRAME_CLOSE_UPS_IF_LARGE if background.is_large else _FRAME_CLOSE_UPS
+    frames, windows = read_frame_study(
+        background, recent, totals, budget_ns, origin_ns, of_ranks, close_ups
+    )
+    heads = [head for study in studies for head in study.points.heads]
+    most_members = _ALLOWANCE_FOR_LARGE_CALLS * members
+    calls, in_frames = read_drawn_calls(background, summary, machines, heads, windows, most_members)
     return Overview(
         name=name or source.path.name,
+        recording=source.names or (Path(source.path.name),),
         origin_ns=origin_ns,
         profile=shown,
         studies=studies,
-        frames=_frame_study(recent, totals, budget_ns, origin_ns) if totals else None,
-        ranks=_rank_study(imbalance, studies, totals, origin_ns) if imbalance else None,
+        calls=calls,
+        frames=frames,
+        in_frames=in_frames,
+        ranks=rank_study,
         lines=_line_study(background, shown, choice),
         machine=_machine_study(source, whole, machines, timed),
     )
@@ -116,6 +140,7 @@ def _studies(
     summary: Summary,
     machines: Sequence[Machine],
     nodes: Sequence[Node],
+    dots: Sequence[int],
     slicing: Slicing,
     progress: Progress,
 ) -> Iterator[Study]:
@@ -126,8 +151,8 @@ def _studies(
         progress(done / len(nodes))
         try:
             reading = reader.read(node)
-            study = _study(background, machines, node, reading, len(nodes), unkept, first_call)
-            first_call += len(study.points.ids)
+            study = _study(background, machines, node, reading, len(nodes), unkept, first_call, dots[done])
+            first_call += len(study.points.heads)
             yield study
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
@@ -143,6 +168,7 @@ def _study(
     zones: int,
     notes: Sequence[str],
     first_call: int,
+    dots: int,
 ) -> Study:
     """Explains one of so many zones."""
     calls = reading.calls
@@ -154,9 +180,8 @@ def _study(
         node=node,
         explained=replace(explained, notes=(*explained.notes, *notes)),
         histogram=histogram,
-        points=points_of(calls, histogram, first_call, _MAX_POINTS, _MAX_PLOTTED_VALUES // zones),
+        points=points_of(calls, histogram, first_call, dots, _MAX_PLOTTED_VALUES // zones),
         heat_maps=list(heat_maps(calls)),
-        inside_slowest=_inside_slowest(background.source, background.profile, calls),
         boxes=flame_boxes(states, min(_MAX_BOXES // zones, _MAX_BOXES_IN_A_GRAPH)),
         listings=listings(states, places, functools.partial(_source_lines, background)),
     )
@@ -182,18 +207,6 @@ def _line_study(background: Background, profile: Profile, choice: Choice) -> Lin
     return LineStudy(lines, command, boxes, listings(states, places, source_lines))
 
 
-def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tuple[Node, ...]]:
-    """The tree of zones for each of the slowest calls."""
-    positions = calls.positions(calls.slowest_indices())
-    # Each call is read as a group of its own, which is named by its number.
-    focuses = read_focus(source, calls.rows, positions, np.arange(len(positions)))
-    names = {number: str(number) for number in range(len(positions))}
-    each_process = (Trees(focus.process, focus.nodes) for focus in focuses)
-    groups = regroup(whole, each_process, names, None).groups or ()
-    trees = {group.value: group.zones for group in groups}
-    return [trees.get(name, ()) for name in names.values()]
-
-
 def _machine_study(
     source: Source, whole: Profile, machines: Sequence[Machine], choice: Choice
 ) -> MachineStudy:
@@ -211,31 +224,15 @@ def _machine_study(
     return MachineStudy(hosts[:_MAX_HOSTS_DRAWN], len(hosts))
 
 
-def _frame_study(
-    source: Source, totals: FrameTotals, budget_ns: int | None, origin_ns: int
-) -> FrameStudy | None:
-    spans = totals.spans()
-    if not spans:
-        return None
-    durations_ns = np.array([span.duration_ns for span in spans])
-    plotted = [spans[at] for at in downsample(durations_ns, _MAX_PLOTTED_FRAMES)]
-    return FrameStudy(
-        study_frames(source, totals, budget_ns),
-        [span.number for span in plotted],
-        [span.start_ns + totals.wall_shift_ns - origin_ns for span in plotted],
-        [span.duration_ns for span in plotted],
-    )
-
-
 def _rank_study(
-    imbalance: Imbalance, studies: Sequence[Study], totals: FrameTotals | None, origin_ns: int
+    imbalance: Imbalance, studies: Sequence[Study], totals: FrameTotals, origin_ns: int
 ) -> RankStudy:
-    spans = totals.spans() if totals else []
-    shift_ns = totals.wall_shift_ns - origin_ns if totals else 0
+    spans = list(totals.spans())
+    shift_ns = totals.wall_shift_ns - origin_ns
     starts_ns = {span.number: span.start_ns + shift_ns for span in spans}
     frames = [frame for frame in imbalance.frames if frame.index in starts_ns]
     max_busy_ns = np.array([frame.max_busy_ns for frame in frames])
-    plotted = [frames[at] for at in downsample(max_busy_ns, _MAX_PLOTTED_FRAMES)]
+    plotted = [frames[at] for at in downsample(max_busy_ns, MOST_DRAWN_FRAMES)]
     return RankStudy(
         imbalance,
         _slowest_of_each_rank(imbalance, studies),

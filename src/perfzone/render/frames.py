@@ -12,12 +12,12 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from perfzone import _replay
+from perfzone._base.event_units import unit_of
 from perfzone._base.text import (
     MISSING,
     amount,
     approx_duration,
     counted,
-    list_some,
     percent,
     printable,
     shorten,
@@ -33,12 +33,12 @@ from perfzone.analysis.frames.findings import (
 )
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.recording.labels import process_label
-from perfzone.render.table import WIDTH, heading_of, lay_out, room_beside, side_by_side
+from perfzone.render.columns import AVERAGE_FRAME, event_meaning
+from perfzone.render.table import WIDTH, Legend, heading_of, room_beside, side_by_side
 from perfzone.render.text import hanging, paragraph
 
 _MAX_HEADING_WIDTH = 28
 _MIN_NAME_WIDTH = 8  # however deeply a name is indented
-_MAX_FRAMES_LISTED = 12
 _MAX_ZONES_LISTED = 5
 
 
@@ -46,7 +46,8 @@ def frames_lines(
     findings: Findings, cpu: Sequence[FrameRow], gpu: Sequence[FrameRow], brief: bool
 ) -> Iterator[Text]:
     """`cpu` and `gpu` are the rows that were chosen for display. `brief` gives only the trees."""
-    yield from _tree_lines("GPU", findings.gpu, gpu)
+    if brief or findings.gpu.frames:
+        yield from _tree_lines("GPU", findings.gpu, gpu)
     yield from _tree_lines("CPU", findings.cpu, cpu)
     if brief:
         return
@@ -56,6 +57,8 @@ def frames_lines(
         yield from _counter_tables(findings, cpu)
         for sentence in times_in_words(findings):
             yield from paragraph(sentence)
+        if findings.budget and findings.budget.over:
+            yield from paragraph(_worst_in_words(findings.budget))
         yield from _slowest_lines(findings)
     for note in (*_row_notes(findings, len(cpu) + len(gpu)), *findings.notes):
         yield from paragraph(note, "dim")
@@ -71,7 +74,7 @@ def times_in_words(findings: Findings) -> Iterator[str]:
         yield _budget_in_words(findings.budget, findings.cpu.frames)
 
 
-def where_it_grew(growth: Growth) -> str:
+def _where_it_grew(growth: Growth) -> str:
     """The path of zones and its thread, as in "update > autosave, on MainThread"."""
     path = " > ".join(growth.path) or "outside any zone"
     thread = f"GPU queue {growth.thread}" if growth.gpu else growth.thread
@@ -118,40 +121,51 @@ def _counter_tables(findings: Findings, rows: Sequence[FrameRow]) -> Iterator[Te
     labels = ["For each frame", *map(_label, rows)]
     calls = [amount(row.calls) if row.depth else "" for row in rows]  # A thread has no calls.
     columns = [("calls", *calls)]
+    meanings = {"calls": AVERAGE_FRAME["calls"]}
     for event in nodes[0].counters:
-        unit = findings.units[event]
+        unit = unit_of(findings.event_names[event])
         heading = shorten(printable(heading_of(event)), _MAX_HEADING_WIDTH)
+        meanings[heading] = event_meaning(findings.event_names[event])
         columns.append((heading, *(unit.text(node.counters[event]) for node in nodes)))
     for part in side_by_side(columns, room_beside(labels)):
-        yield from lay_out(labels, part)
+        yield from Legend().table(labels, part, meanings)
         yield Text()
 
 
 def _budget_in_words(budget: Budget, frames: int) -> str:
-    text = (
-        f"Over the budget of {format_ms(budget.ms)}: {budget.over:,} of {counted(frames, 'frame')}"
+    over = f"{budget.over:,} of {counted(frames, 'frame')}"
+    share = f" ({percent(budget.over / frames)})" if budget.over else ""
+    return f"Over the budget of {format_ms(budget.ms)}: {over}{share}."
+
+
+def _worst_in_words(budget: Budget) -> str:
+    worst = ", ".join(f"{index} ({format_ms(ms)})" for index, ms in budget.worst)
+    if budget.over == len(budget.worst):
+        return f"Worst first: {worst}."
+    return (
+        f"Worst first: {worst} and {budget.over - len(budget.worst):,} more. "
+        "--format json lists them all."
     )
-    if budget.frames:
-        indices = list_some([str(index) for index in budget.frames], _MAX_FRAMES_LISTED)
-        text += f" ({percent(budget.over / frames)}): {indices}"
-    return f"{text}."
 
 
-def when_and_where(frame: SlowFrame) -> str:
+def _when_and_where(frame: SlowFrame) -> str:
     return f"at {wall_time(frame.timestamp_ns)} in {process_label(frame.process, with_host=False)}"
 
 
 def _slowest_lines(findings: Findings) -> Iterator[Text]:
-    if not findings.slowest:
+    """With a budget, a frame that kept to it needs no explaining."""
+    budget_ms = findings.budget.ms if findings.budget else 0
+    slowest = [frame for frame in findings.slowest if frame.ms > budget_ms]
+    if not slowest:
         return
-    typical = format_ms(findings.slowest[0].typical_ms)
+    typical = format_ms(slowest[0].typical_ms)
     yield Text()
     yield Text(f"The slowest frames, against a typical {typical}, and what grew in them", "bold")
-    for frame in findings.slowest:
-        yield Text(f"  Frame {frame.index}: {format_ms(frame.ms)}, {when_and_where(frame)}")
+    for frame in slowest:
+        yield Text(f"  Frame {frame.index}: {format_ms(frame.ms)}, {_when_and_where(frame)}")
         for growth in frame.grew:
             extra = f"+{format_ms(growth.extra_ms)}"
-            where = shorten(printable(where_it_grew(growth)), WIDTH - 13)
+            where = shorten(printable(_where_it_grew(growth)), WIDTH - 13)
             yield Text(f"  {extra:>9}  {where}")
         if frame.culprit:
             yield from hanging(Text(" " * 4), frame.culprit.evidence)

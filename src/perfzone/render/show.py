@@ -8,7 +8,7 @@ from perfzone._base.service_names import ID, QUEUE_WAIT_NS, REQUEST
 from perfzone._base.text import counted, duration, list_some, ordinal, printable, shorten
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.show.calls import detail_keys
-from perfzone.analysis.show.model import Call, CloseUp, Count, Listing
+from perfzone.analysis.show.model import Call, CloseUp, Count, Division, Listing, Typical
 from perfzone.render.columns import CALL_COUNTS, WATERFALL
 from perfzone.render.table import NARROW_WIDTH, Legend
 from perfzone.render.text import paragraph
@@ -50,11 +50,7 @@ def _wrapped(text: str, style: str = "") -> Iterator[Text]:
 
 def _heading(close_up: CloseUp) -> Iterator[Text]:
     call = close_up.call
-    if call.duration_ns is None:
-        result = f"is unfinished after at least {duration(call.elapsed_ns)}"
-    else:
-        result = " and ".join([f"took {duration(call.duration_ns)}", *_how_it_ended(call)])
-    yield from _wrapped(f"{title_of(call)} {result}", "bold")
+    yield from _wrapped(describe_result(call), "bold")
     if tags := describe_tags(call, set(detail_keys(call.zone)), _TAG_VALUE_WIDTH):
         yield from _wrapped(", ".join(tags))
 
@@ -62,17 +58,36 @@ def _heading(close_up: CloseUp) -> Iterator[Text]:
     if task := task_name(call):
         place += f", task {task}"
     yield from _wrapped(f"Began {wall_time(call.timestamp_ns)} in {place}.")
-    for outer in _calls_around(close_up.inside):
-        length = duration(outer.duration_ns) if outer.duration_ns is not None else "unfinished"
-        yield from _wrapped(f"Inside {', '.join([title_of(outer), length, *_id_of(outer)])}.")
-    in_zones_ns, rest = close_up.division
-    if in_zones_ns or sum(rest) > rest.unknown_ns:
-        yield from _wrapped(f"Its time: {describe_split(rest, in_zones_ns)}.")
+    for outer in calls_around(close_up.inside):
+        yield from _wrapped(f"Inside {describe_outer(outer)}.")
+    if division := describe_division(close_up.division):
+        yield from _wrapped(division)
     if close_up.culprit:
         yield from _wrapped(close_up.culprit.evidence)
-    if comparison := _compare(close_up):
-        yield from _wrapped(comparison)
+    if close_up.typical:
+        sort = detail_keys(call.zone)[-1] if call.detail else "zone"
+        yield from _wrapped(compare(call, close_up.typical, sort))
     yield from _counts(close_up.counts)
+
+
+def describe_result(call: Call) -> str:
+    """For example, "request GET /items took 1.20s and raised KeyError"."""
+    if call.duration_ns is None:
+        return f"{title_of(call)} is unfinished after at least {duration(call.elapsed_ns)}"
+    result = " and ".join([f"took {duration(call.duration_ns)}", *_how_it_ended(call)])
+    return f"{title_of(call)} {result}"
+
+
+def describe_outer(call: Call) -> str:
+    length = duration(call.duration_ns) if call.duration_ns is not None else "unfinished"
+    return ", ".join([title_of(call), length, *id_of(call)])
+
+
+def describe_division(division: Division) -> str | None:
+    in_zones_ns, rest = division
+    if not in_zones_ns and sum(rest) == rest.unknown_ns:
+        return None
+    return f"Its time: {describe_split(rest, in_zones_ns)}."
 
 
 def _counts(counts: Sequence[Count]) -> Iterator[Text]:
@@ -95,27 +110,24 @@ def _how_it_ended(call: Call) -> list[str]:
     return describe_outcome(call)
 
 
-def _calls_around(inside: Sequence[Call]) -> Sequence[Call]:
+def calls_around(inside: Sequence[Call]) -> Sequence[Call]:
     """The outermost, which has the id, and the nearest."""
     return [*inside[:1], *inside[1:][1 - _MOST_CALLS_AROUND :]]
 
 
-def _id_of(call: Call) -> list[str]:
+def id_of(call: Call) -> list[str]:
     return describe_tags(call, call.tags.keys() - {ID}, _TAG_VALUE_WIDTH)
 
 
-def _compare(close_up: CloseUp) -> str | None:
-    call, typical = close_up.call, close_up.typical
-    if not typical:
-        return None
-    kind = detail_keys(call.zone)[-1] if call.detail else "zone"
+def compare(call: Call, typical: Typical, sort: str) -> str:
+    """`sort` says what the typical calls have in common with it, as "zone" or "route" does."""
     calls = f"the newest {typical.calls:,}" if typical.are_newest else f"{typical.calls:,}"
     about = "about " if typical.is_estimate else ""
     text = (
-        f"Of {calls} calls of this {kind}, the median took {about}{duration(typical.p50_ns)} "
+        f"Of {calls} calls of this {sort}, the median took {about}{duration(typical.p50_ns)} "
         f"and the p99 {about}{duration(typical.p99_ns)}"
     )
-    if call.duration_ns is None or typical.are_newest:
+    if call.duration_ns is None or typical.are_newest or typical.slower_calls is None:
         return f"{text}."
     return f"{text}. This is {_in_order_of_slowness(typical.slower_calls + 1)}."
 
@@ -131,7 +143,7 @@ def _listing(title: str, listing: Listing, close_up: CloseUp, axis: Axis) -> Ite
     yield Text(title, "bold")
     for call in listing.calls:
         offset_ns = call.timestamp_ns - close_up.call.timestamp_ns
-        label = ", ".join([title_of(call), *_facts_beside(call, close_up), *_id_of(call)])
+        label = ", ".join([title_of(call), *_facts_beside(call, close_up), *id_of(call)])
         yield from axis.row([(offset_ns, offset_ns + call.elapsed_ns)], "=", label)
     if listing.more:
         parts = [

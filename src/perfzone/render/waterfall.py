@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Literal
 
 from rich.text import Text
 
@@ -17,6 +18,7 @@ from perfzone.render.table import NARROW_WIDTH
 from perfzone.render.text import hanging
 
 _BAR_CELLS = 16
+_MARKS = {"running": "#", "waiting": ".", "either": "="}
 _FIGURES = "{:>7} {:>6} "
 _LINE_INDENT = len(_FIGURES.format("", "")) + 2
 _MAX_INDENTED_DEPTH = 7  # Deeper rows give their depth as a number.
@@ -78,22 +80,27 @@ def _indent(depth: int) -> str:
 
 def waterfall_lines(steps: Sequence[Step], axis: Axis) -> Iterator[Text]:
     yield axis.heading()
+    for step, label in zip(steps, labels_of(steps), strict=True):
+        yield from axis.row(step.spans_ns, _MARKS[mostly(step)], label, step.depth)
+        yield from _sampled_lines(step.lines)
+
+
+def labels_of(steps: Sequence[Step]) -> Iterator[str]:
     above: list[Call] = []  # for each depth down to this step's, the first call of its row
     for step in steps:
         del above[step.depth :]
-        yield from axis.row(step.spans_ns, _mark(step), _label(step, above), step.depth)
-        yield from _sampled_lines(step.lines)
+        yield _label(step, above)
         if step.first:
             above.append(step.first)
 
 
-def _mark(step: Step) -> str:
+def mostly(step: Step) -> Literal["running", "waiting", "either"]:
     split = step.split
     if split.running_ns > step.total_ns / 2:
-        return "#"
+        return "running"
     if split.waiting_ns + split.preempted_ns + split.queued_ns > step.total_ns / 2:
-        return "."
-    return "="
+        return "waiting"
+    return "either"
 
 
 def _label(step: Step, above: Sequence[Call]) -> str:
@@ -150,16 +157,20 @@ def describe_outcome(call: Call) -> list[str]:
 
 
 def describe_tags(call: Call, left_out: Container[str], width: int) -> list[str]:
-    """Each as KEY=VALUE, with a tag in nanoseconds given as a time."""
-    tags = []
-    for key, value in call.tags.items():
-        if key in left_out:
-            continue
+    """Each as KEY=VALUE."""
+    tags = {key: value for key, value in call.tags.items() if key not in left_out}
+    return [f"{key}={value}" for key, value in worded_tags(tags, width)]
+
+
+def worded_tags(tags: Mapping[str, object], width: int) -> list[tuple[str, str]]:
+    """Each key and value, with a tag in nanoseconds given as a time."""
+    worded = []
+    for key, value in tags.items():
         if key.endswith("_ns") and isinstance(value, int | float):
-            tags.append(f"{shorten(key, _NAME_WIDTH).removesuffix('_ns')}={_as_time(value)}")
+            worded.append((shorten(key, _NAME_WIDTH).removesuffix("_ns"), _as_time(value)))
         else:
-            tags.append(f"{shorten(key, _NAME_WIDTH)}={shorten(printable(str(value)), width)}")
-    return tags
+            worded.append((shorten(key, _NAME_WIDTH), shorten(printable(str(value)), width)))
+    return worded
 
 
 def _as_time(ns: float) -> str:
@@ -192,17 +203,21 @@ def _main_parts(split: TimeSplit, in_zones_ns: Mapping[str, int]) -> dict[str, i
 
 def _sampled_lines(lines: Sequence[SampledLine]) -> Iterator[Text]:
     """Their times stand under the step's, and their words take the room of a bar."""
-    for frame, same in itertools.groupby(lines, lambda line: line.frame):
-        place = describe_frame(frame) or "an unknown place"
+    for _, same in itertools.groupby(lines, lambda line: line.frame):
+        place = None
         for line in same:
-            words = ", ".join([place, *_facts_of(line)])
-            words += f" ({counted(line.cost.samples, 'sample')})"
             start = Text(f"~{duration(line.estimated_ns)}   ".rjust(_LINE_INDENT))
-            yield from hanging(start, words, "cyan", NARROW_WIDTH)
+            yield from hanging(start, describe_sampled_line(line, place), "cyan", NARROW_WIDTH)
             place = "the same line"
         if line.source:
             source = shorten(printable(line.source.strip()), NARROW_WIDTH - _LINE_INDENT - 2)
             yield Text(f"{'':{_LINE_INDENT}}| {source}", "dim")
+
+
+def describe_sampled_line(line: SampledLine, place: str | None = None) -> str:
+    """`place` stands in for its file, line and function."""
+    place = place or describe_frame(line.frame) or "an unknown place"
+    return f"{', '.join([place, *_facts_of(line)])} ({counted(line.cost.samples, 'sample')})"
 
 
 def _facts_of(line: SampledLine) -> Iterator[str]:

@@ -6,11 +6,13 @@ A "typical" frame is one in the middle half by duration.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import array
+import heapq
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.text import counted
 from perfzone.analysis.frames.rows import average_frame
 from perfzone.analysis.warnings import describe_gpu_losses, recording_warnings
@@ -25,11 +27,12 @@ if TYPE_CHECKING:
 
 _PERCENTILES = (50, 90, 95, 99)
 # A frame is reported as slow if it exceeds the typical frame by more than this fraction.
-_MIN_SLOWDOWN = 0.05
+MIN_SLOWDOWN = 0.05
 # A zone is reported as having grown if it accounts for this fraction of the frame's extra time.
-_MIN_GROWTH_SHARE = 0.05
-_MAX_GROWN_ZONES = 3
+MIN_GROWTH_SHARE = 0.05
+MAX_GROWN_ZONES = 3
 _MAX_PIDS_LISTED = 8
+_MAX_WORST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,30 @@ class Budget:
     ms: float
     over: int  # how many took longer
     frames: list[int]  # their indices
+    worst: list[tuple[int, float]]  # the index and the milliseconds of a few, slowest first
+
+
+class Place(NamedTuple):
+    """A path of zones on a thread or a GPU queue. An empty one is the time outside all zones."""
+
+    number: int  # of the thread, or of the queue's name
+    thread: str
+    path: tuple[str, ...]
+    gpu: bool = False
+
+
+@dataclass(frozen=True)
+class TypicalFrame:
+    """The mean of the typical frames."""
+
+    ns: float
+    _self_ns: Mapping[Place, float]
+
+    def self_ns(self, place: Place) -> float:
+        """The time there, less that in the zones inside."""
+        if place.path:
+            return self._self_ns.get(place, 0)
+        return max(self.ns - _time_on_thread_ns(self._self_ns, place.number), 0)
 
 
 @dataclass(frozen=True)
@@ -100,7 +127,7 @@ class Findings:
 
     cpu: FrameTree
     gpu: FrameTree
-    units: dict[str, Unit]  # of each event in the trees
+    event_names: dict[str, str]  # the full name of each event in the trees
     first: int | None  # the index of the first frame
     last: int | None
     frame_ms: dict[str, float | None]  # "min", each percentile such as "p50", and "max"
@@ -112,38 +139,39 @@ class Findings:
 
 
 def build_findings(totals: FrameTotals, budget_ns: int | None) -> Findings:
-    spans = totals.spans()
+    indices, durations_ns = totals.column("number"), totals.column("duration_ns")
     return Findings(
         cpu=_tree(totals, gpu=False),
         gpu=_tree(totals, gpu=True),
-        units={event.name: unit_of(event.full_name) for event in totals.events},
-        first=spans[0].number if spans else None,
-        last=spans[-1].number if spans else None,
-        frame_ms=_percentiles_ms(spans),
-        budget=None if budget_ns is None else _check_budget(spans, budget_ns),
-        slowest=list(_slowest(totals, spans)),
+        event_names={event.name: event.full_name for event in totals.events},
+        first=indices[0] if indices else None,
+        last=indices[-1] if indices else None,
+        frame_ms=_percentiles_ms(sorted(durations_ns)),
+        budget=None if budget_ns is None else _check_budget(indices, durations_ns, budget_ns),
+        slowest=list(_slowest(totals)),
         gpu_lost=totals.gpu_losses,
         notes=list(_notes(totals)),
         warnings=list(_warnings(totals)),
     )
 
 
-def _percentiles_ms(spans: Sequence[FrameSpan]) -> dict[str, float | None]:
-    """The minimum, the nearest-rank percentiles and the maximum of the frames' durations."""
+def _percentiles_ms(durations_ns: Sequence[int]) -> dict[str, float | None]:
+    """The minimum, the nearest-rank percentiles and the maximum of some sorted durations."""
     positions = {"min": 0}
     for percentile in _PERCENTILES:
-        rank = (len(spans) * percentile + 99) // 100  # rounded up, and counted from 1
+        rank = (len(durations_ns) * percentile + 99) // 100  # rounded up, and counted from 1
         positions[f"p{percentile}"] = rank - 1
-    positions["max"] = len(spans) - 1
-    if not spans:
+    positions["max"] = len(durations_ns) - 1
+    if not durations_ns:
         return dict.fromkeys(positions)
-    durations_ns = sorted(span.duration_ns for span in spans)
     return {name: durations_ns[position] / 1e6 for name, position in positions.items()}
 
 
-def _check_budget(spans: Sequence[FrameSpan], budget_ns: int) -> Budget:
-    over = [span.number for span in spans if span.duration_ns > budget_ns]
-    return Budget(budget_ns / 1e6, len(over), over)
+def _check_budget(indices: Sequence[int], durations_ns: Sequence[int], budget_ns: int) -> Budget:
+    over = list(itertools.compress(indices, (ns > budget_ns for ns in durations_ns)))
+    frames = zip(indices, durations_ns, strict=True)
+    worst = heapq.nlargest(min(len(over), _MAX_WORST_NAMED), frames, key=lambda frame: frame[1])
+    return Budget(budget_ns / 1e6, len(over), over, [(index, ns / 1e6) for index, ns in worst])
 
 
 def _tree(totals: FrameTotals, *, gpu: bool) -> FrameTree:
@@ -181,52 +209,63 @@ def _counts_per_frame(
     return counts
 
 
-def _slowest(totals: FrameTotals, spans: Sequence[FrameSpan]) -> Iterator[SlowFrame]:
+def places_of_rows(totals: FrameTotals) -> Iterator[Place]:
+    """One for each row, in the same order."""
+    path: list[str] = []
+    root = Place(0, "", ())
+    for level, gpu, name, _, _ in totals.rows():
+        if level == 0:
+            thread = totals.names[name] if gpu else totals.thread_name(name)
+            root = Place(name, thread, (), bool(gpu))
+        path[max(level - 1, 0) :] = [totals.names[name]] if level else []
+        yield root._replace(path=tuple(path))
+
+
+def typical_frame(totals: FrameTotals) -> TypicalFrame | None:
+    """None if there are too few frames to call any typical."""
+    is_typical = (rank == TYPICAL for rank in totals.column("slow_rank"))
+    durations_ns = array.array("q", itertools.compress(totals.column("duration_ns"), is_typical))
+    if not durations_ns:
+        return None
+    rows = zip(places_of_rows(totals), totals.details(), strict=True)
+    means_ns = {place: row.typical_self_ns / len(durations_ns) for place, row in rows if place.path}
+    return TypicalFrame(sum(durations_ns) / len(durations_ns), means_ns)
+
+
+def _slowest(totals: FrameTotals) -> Iterator[SlowFrame]:
     """The frames that stand out from the typical ones, slowest first."""
-    candidates = [span for span in spans if span.slow_rank >= 0]
-    if not candidates:
+    typical = typical_frame(totals)
+    if not typical:
         return
-    typical_ns = [span.duration_ns for span in spans if span.slow_rank == TYPICAL]
-    typical_ms = sum(typical_ns) / len(typical_ns) / 1e6  # the interquartile mean
-    for span in sorted(candidates, key=lambda span: span.slow_rank):
+    typical_ms = typical.ns / 1e6
+    for span in totals.slowest():
         ms = span.duration_ns / 1e6
-        if ms > typical_ms * (1 + _MIN_SLOWDOWN):
-            min_extra_ms = (ms - typical_ms) * _MIN_GROWTH_SHARE
-            growths = _growths(totals, span, len(typical_ns), typical_ms)
+        if ms > typical_ms * (1 + MIN_SLOWDOWN):
+            min_extra_ms = (ms - typical_ms) * MIN_GROWTH_SHARE
+            growths = _growths(totals, span, typical)
             grew = [growth for growth in growths if growth.extra_ms >= min_extra_ms]
             grew.sort(key=lambda growth: -growth.extra_ms)
             timestamp_ns = span.start_ns + totals.wall_shift_ns
             yield SlowFrame(
-                span.number, ms, typical_ms, grew[:_MAX_GROWN_ZONES], timestamp_ns, totals.owner
+                span.number, ms, typical_ms, grew[:MAX_GROWN_ZONES], timestamp_ns, totals.owner
             )
 
 
-def _growths(
-    totals: FrameTotals, span: FrameSpan, typical_frames: int, typical_frame_ms: float
-) -> Iterator[Growth]:
+def _growths(totals: FrameTotals, span: FrameSpan, typical: TypicalFrame) -> Iterator[Growth]:
     """Compares a slow frame with the typical ones, for every path of zones.
 
     The last item is for the time outside all zones, on the thread that marked the frame.
     """
-    outside_ms = span.duration_ns / 1e6
-    typical_outside_ms = typical_frame_ms
-    path: list[str] = []
-    thread = ""
-    is_marking_thread = False
-    for (level, gpu, name, _, _), detail in zip(totals.rows(), totals.details(), strict=True):
-        if level == 0:
-            thread = totals.names[name] if gpu else totals.thread_name(name)
-            is_marking_thread = not gpu and name == span.thread
-            continue
-        path[level - 1 :] = [totals.names[name]]
-        ms = detail.slow_self_ns[span.slow_rank] / 1e6
-        typical_ms = detail.typical_self_ns / 1e6 / typical_frames
-        yield Growth(thread, bool(gpu), tuple(path), ms, typical_ms)
-        if is_marking_thread:
-            outside_ms -= ms
-            typical_outside_ms -= typical_ms
-    marking_thread = totals.thread_name(span.thread)
-    yield Growth(marking_thread, False, (), max(outside_ms, 0), max(typical_outside_ms, 0))
+    rows = zip(places_of_rows(totals), totals.details(), strict=True)
+    times_ns = {place: row.slow_self_ns[span.slow_rank] for place, row in rows if place.path}
+    outside = Place(span.thread, totals.thread_name(span.thread), ())
+    times_ns[outside] = max(span.duration_ns - _time_on_thread_ns(times_ns, span.thread), 0)
+    for place, ns in times_ns.items():
+        yield Growth(place.thread, place.gpu, place.path, ns / 1e6, typical.self_ns(place) / 1e6)
+
+
+def _time_on_thread_ns(times_ns: Mapping[Place, float], thread: int) -> float:
+    return sum(ns for place, ns in times_ns.items() if not place.gpu and place.number == thread)
 
 
 def _notes(totals: FrameTotals) -> Iterator[str]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from perfzone.analysis.explain.calls import SLOWEST_SHOWN, ZoneCalls
 from perfzone.analysis.explain.model import Bin
-from perfzone.analysis.page.model import Axis, CallId, Points
+from perfzone.analysis.page.calls import heads_of
+from perfzone.analysis.page.model import Axis, Points
 from perfzone.analysis.slicing import as_numbers, grouped, is_number
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.subsamples import Indices
@@ -115,15 +116,14 @@ def points_of(
             codes, levels = grouped(tag.take(kept), durations_ns)
             axes.append(Axis(f"tag.{key}", codes.tolist(), levels))
 
-    processes = [rows.processes[number] for number in rows.process_numbers(positions).tolist()]
-    ids = rows.column("call_id", positions).tolist()
+    heads = heads_of(calls, kept)
     return Points(
         first_call=first_call,
-        ids=[CallId(process.file, id_) for process, id_ in zip(processes, ids, strict=True)],
+        heads=heads,
         starts_ns=rows.since_start_ns(positions).tolist(),
         durations_ns=durations_ns.tolist(),
         weights=weights,
-        ranks=[process.rank for process in processes],
+        ranks=[head.call.process.rank for head in heads],
         axes=axes,
     )
 

@@ -9,6 +9,10 @@ from perfzone.analysis.explain.model import Bin, Explained
 from perfzone.analysis.frames.findings import Findings
 from perfzone.analysis.lines.profile import LineProfile
 from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.page.calls import DrawnCall, Head, Meanwhile
+from perfzone.analysis.page.frames import Breakdowns, Ladder
+from perfzone.analysis.show.model import SampledLine
+from perfzone.recording.labels import ProcessId
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance
 from perfzone.recording.stacks import Frame
 
@@ -22,11 +26,6 @@ class Axis:
     levels: list[str] | None = None
 
 
-class CallId(NamedTuple):
-    file: Path
-    id: int
-
-
 @dataclass(frozen=True)
 class Points:
     """The calls of a zone that are drawn as dots."""
@@ -34,7 +33,7 @@ class Points:
     # The page numbers the drawn calls of all its zones, one zone after another. An address has
     # that number, and the dot at index `i` is call `first_call + i`.
     first_call: int
-    ids: list[CallId]
+    heads: list[Head]
     starts_ns: list[int]  # from the start of the recording
     durations_ns: list[int]
     weights: list[float] | None  # how many calls each stands for, or None if all are drawn
@@ -108,7 +107,6 @@ class Study:
     histogram: tuple[Bin, ...]  # finer than the explanation's
     points: Points
     heat_maps: list[Heat]
-    inside_slowest: list[tuple[Node, ...]]  # the tree of each of the explanation's slowest calls
     boxes: list[Box]
     listings: list[Listing]
 
@@ -124,13 +122,30 @@ class LineStudy:
 
 
 @dataclass(frozen=True)
+class ListedFrames:
+    """The frames that can be opened, slowest first: the very slowest, and any that a chart draws."""
+
+    indices: list[int]
+    starts_ns: list[int]  # from the start of the recording
+    durations_ns: list[int]
+    threads: list[str]  # that marked them
+    slowest: int  # Among so many of the first, no frame is missing.
+    breakdowns: Breakdowns
+    lines: list[list[SampledLine]]  # for only the first few, as in Overview.in_frames
+
+
+@dataclass(frozen=True)
 class FrameStudy:
     """All that the page shows about frames."""
 
     findings: Findings
+    process: ProcessId
     indices: list[int]  # of the frames to draw
     starts_ns: list[int]  # from the start of the recording
     durations_ns: list[int]
+    listed: ListedFrames
+    typical_ns: float | None  # None if there are too few frames
+    ladder: Ladder
 
 
 class RankSlices(NamedTuple):
@@ -187,10 +202,13 @@ class MachineStudy:
 @dataclass(frozen=True)
 class Overview:
     name: str
+    recording: tuple[Path, ...]  # as the user named it, for commands
     origin_ns: int  # the start of the recording, by the wall clock
     profile: Profile
     studies: list[Study]
+    calls: list[DrawnCall]  # for each dot of each study, by its number
     frames: FrameStudy | None
+    in_frames: list[Meanwhile]  # what ran in each of the first few listed frames
     ranks: RankStudy | None
     lines: LineStudy | None
     machine: MachineStudy
