@@ -83,7 +83,9 @@ def read_drawn_calls(
     search.run(source, finder.ends_ns)
     search.limit_members(most_members)
 
-    rows = PickedRows(source.with_task_calls(), finder.processes, search.ids(), with_ancestors=False)
+    rows = PickedRows(
+        source.with_task_calls(), finder.processes, search.ids(), with_ancestors=False
+    )
     reading = _Reading(rows, finder.ends_ns, machines, has_history=summary.history is not None)
     meanwhiles = reading.meanwhiles(search)
     drawn = [DrawnCall(None, each) for each in meanwhiles[: len(heads)]]
@@ -140,7 +142,9 @@ class _Search:
                 close_ups[name] *= is_home
             close_ups["most_others"][~is_home] = _CANDIDATES_OF_ANOTHER_PROCESS
             has_begun = close_ups["to_ns"] > process.start_ns
-            at = np.flatnonzero(is_home | has_begun & (close_ups["from_ns"] < ends_ns[process.file]))
+            at = np.flatnonzero(
+                is_home | has_begun & (close_ups["from_ns"] < ends_ns[process.file])
+            )
             if len(at):
                 self._take(number, at, *find_calls(source, process, close_ups[at]))
         self.others = most_telling(self.others, self._most_own)
@@ -220,7 +224,9 @@ def _read_families(rows: PickedRows, search: _Search) -> Iterator[tuple[int, Fam
         for level in np.unique(levels):
             places = np.unique(members["close_up"][levels == level]).tolist()
             root_ids = {search.windows[at].call for at in places}
-            families += link_families(rows, np.unique(positions[levels == level]), process, root_ids)
+            families += link_families(
+                rows, np.unique(positions[levels == level]), process, root_ids
+            )
         read_legs_of(rows.source, process, families)
         yield from ((place_of[family.root.id], family) for family in families)
 

@@ -33,7 +33,11 @@ def with_frame_lines(
     typical = np.flatnonzero(is_known & (np.asarray(totals.column("slow_rank")) == TYPICAL))
     typical = typical[stratified_sample(len(typical), _MOST_TYPICAL_FRAMES)]
     typical_spans = [span_of(totals.span(at)) for at in typical.tolist()]
-    slow_spans = {frame.number: span_of(frame) for frame in totals.slowest() if frame.thread in process.threads}
+    slow_spans = {
+        frame.number: span_of(frame)
+        for frame in totals.slowest()
+        if frame.thread in process.threads
+    }
     is_slow = np.arange(1 + len(typical_spans)) == 0
 
     slowest, notes = [], []

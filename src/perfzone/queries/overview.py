@@ -10,16 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from perfzone.analysis.choice import EVERY_CALL, Choice, with_period
-from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.reading import ZoneReading
 from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.page.calls import dots_of_each
 from perfzone.analysis.page.downsample import downsample, histogram_of, points_of
 from perfzone.analysis.page.heat import heat_maps
 from perfzone.analysis.page.lanes import lanes_of
 from perfzone.analysis.page.model import (
-    FrameStudy,
     LineStudy,
     MachineStudy,
     Overview,
@@ -28,13 +27,12 @@ from perfzone.analysis.page.model import (
 )
 from perfzone.analysis.page.rank_slices import slices_of
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
-from perfzone.analysis.profile import build_profile, costliest_node, regroup
+from perfzone.analysis.profile import build_profile, costliest_node
 from perfzone.analysis.ranks.model import Imbalance
-from perfzone.analysis.page.calls import dots_of_each
 from perfzone.queries.drawn_calls import read_drawn_calls
 from perfzone.queries.drawn_frames import MOST_DRAWN_FRAMES, read_frame_study
 from perfzone.queries.explain import Request, describe_unkept, explain_zone
-from perfzone.queries.frames import find_frames, parse_budget, study_frames
+from perfzone.queries.frames import find_frames, parse_budget
 from perfzone.queries.insides import Background
 from perfzone.queries.machines import read_notes
 from perfzone.queries.narrowing import narrow
@@ -44,9 +42,7 @@ from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.clocks import wall_origin_ns
 from perfzone.recording.directory import Progress, Source, ignore_progress
-from perfzone.recording.focus import read_focus
 from perfzone.recording.frames import FrameTotals
-from perfzone.recording.labelled import Trees
 from perfzone.recording.machine import Machine
 from perfzone.recording.summary import Summary, read_summary
 
@@ -151,7 +147,9 @@ def _studies(
         progress(done / len(nodes))
         try:
             reading = reader.read(node)
-            study = _study(background, machines, node, reading, len(nodes), unkept, first_call, dots[done])
+            study = _study(
+                background, machines, node, reading, len(nodes), unkept, first_call, dots[done]
+            )
             first_call += len(study.points.heads)
             yield study
         except ValueError:

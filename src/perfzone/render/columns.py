@@ -115,6 +115,14 @@ AVERAGE_FRAME: Meanings = {
 GROWTH: Meanings = {
     "in this frame": "the zone's time, less the zones inside",
     "typically": "the same in a typical frame",
+    "extra": "the difference",
+    "calls": "how many ended in this frame",
+}
+FRAME_LIST: Meanings = {
+    "time": "from the frame's start to the next one's",
+    "over by": "that time less the budget",
+    "at": SLOWEST["at"],
+    "what grew most": "the zone whose own time was furthest above that in a typical frame",
 }
 
 # ---- ranks ----

@@ -23,9 +23,13 @@ def most_telling(candidates: NDArray[np.void], most_own: NDArray[np.int64]) -> N
     """
     side = 2 * candidates["close_up"] + candidates["is_own"]
     best_first = -candidates["score"]
-    turn = places_within(side * (candidates["name"].max(initial=0) + 1) + candidates["name"], best_first)
+    turn = places_within(
+        side * (candidates["name"].max(initial=0) + 1) + candidates["name"], best_first
+    )
     place = places_within(side, turn, best_first)
-    most = np.where(candidates["is_own"], most_own[candidates["close_up"]], _MOST_OF_OTHER_PROCESSES)
+    most = np.where(
+        candidates["is_own"], most_own[candidates["close_up"]], _MOST_OF_OTHER_PROCESSES
+    )
     return candidates[place < most]
 
 

@@ -11,9 +11,9 @@ from perfzone.analysis.lines.profile import LineProfile
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.page.calls import DrawnCall, Head, Meanwhile
 from perfzone.analysis.page.frames import Breakdowns, Ladder
+from perfzone.analysis.ranks.model import FrameSpread, Imbalance
 from perfzone.analysis.show.model import SampledLine
 from perfzone.recording.labels import ProcessId
-from perfzone.analysis.ranks.model import FrameSpread, Imbalance
 from perfzone.recording.stacks import Frame
 
 
@@ -123,7 +123,7 @@ class LineStudy:
 
 @dataclass(frozen=True)
 class ListedFrames:
-    """The frames that can be opened, slowest first: the very slowest, and any that a chart draws."""
+    """The frames that can be opened, slowest first: the very slowest, and any that is drawn."""
 
     indices: list[int]
     starts_ns: list[int]  # from the start of the recording

@@ -59,7 +59,9 @@ def slowest_calls_card(study: Study, overview: Overview) -> Block | None:
             label(f"{call.thread}, in {full_label(call.process, overview.profile.processes)}"),
             label(list_some(tags, _MOST_TAGS_LISTED)) if tags else "",
         ]
-        rows.append({"call": points.first_call + at, "name": duration(call.duration_ns), "cells": cells})
+        rows.append(
+            {"call": points.first_call + at, "name": duration(call.duration_ns), "cells": cells}
+        )
     if not rows:
         return None
     headings = defined_headings(["duration", "at", "thread", "tags"], SLOWEST)
@@ -154,7 +156,11 @@ class _Views:
         A span of time takes a request or a repeated call whole, by the start of that.
         """
         call = head.call
-        wholes = (each for each in head.inside if each.zone in (REQUEST, TASK) or each.zone in self._repeated)
+        wholes = (
+            each
+            for each in head.inside
+            if each.zone in (REQUEST, TASK) or each.zone in self._repeated
+        )
         span = Span(next(wholes, call).timestamp_ns, call.timestamp_ns + _MICROSECOND_NS)
         condition = f"duration={call.duration_ns}ns"
         return show_command(self._overview.recording, call.zone, condition, span=span)
@@ -162,4 +168,8 @@ class _Views:
 
 def _counts(head: Head) -> Iterator[tuple[str, str, str]]:
     for count in head.counts:
-        yield label(heading_of(count.label)), count.unit.text(count.value), count.unit.text(count.p50)
+        yield (
+            label(heading_of(count.label)),
+            count.unit.text(count.value),
+            count.unit.text(count.p50),
+        )

@@ -38,10 +38,18 @@ def frames_view(study: FrameStudy, studies: Studies) -> list[Block]:
     }
     notes = (*downsampling_notes(len(study.indices), findings.cpu.frames), *findings.notes)
     return present(
-        card("Frame times", words("lead", percentiles), {"kind": "budgetField"}, chart, words("note", *notes)),
+        card(
+            "Frame times",
+            words("lead", percentiles),
+            {"kind": "budgetField"},
+            chart,
+            words("note", *notes),
+        ),
         {"kind": "frameList"},
         card("The average frame", _average_frame(findings.cpu.zones, studies, gpu=False)),
-        card("The average frame, on the GPU", _average_frame(findings.gpu.zones, studies, gpu=True)),
+        card(
+            "The average frame, on the GPU", _average_frame(findings.gpu.zones, studies, gpu=True)
+        ),
     )
 
 
@@ -84,7 +92,10 @@ def _place(place: Place, studies: Studies) -> Block:
     zones = [(label(name), studies.get((name, place.gpu))) for name in place.path]
     if len(zones) > _MOST_ZONES_OF_A_PATH:
         zones[1 : 2 - _MOST_ZONES_OF_A_PATH] = [("…", None)]
-    return {"zones": zones, "thread": label(f"GPU queue {place.thread}" if place.gpu else place.thread)}
+    return {
+        "zones": zones,
+        "thread": label(f"GPU queue {place.thread}" if place.gpu else place.thread),
+    }
 
 
 def _close_ups(overview: Overview, study: FrameStudy, studies: Studies) -> Iterator[Block]:
@@ -116,7 +127,11 @@ def _average_frame(roots: Sequence[FrameNode], studies: Studies, *, gpu: bool) -
         share = None if node.percent is None else node.percent / 100
         cells = format_ms(node.ms), percent(share), amount(node.calls)
         is_thread = not level and not gpu
-        rows.append(blocks.row(node.name, cells, level, None if is_thread else studies.get((node.name, gpu))))
+        rows.append(
+            blocks.row(
+                node.name, cells, level, None if is_thread else studies.get((node.name, gpu))
+            )
+        )
     return blocks.table(["zone", "time", "share", "calls"], rows, AVERAGE_FRAME)
 
 

@@ -39,7 +39,9 @@ class Waterfalls:
     def __init__(self, overview: Overview, studies: Studies, width: int) -> None:
         self._studies, self._width = studies, width
         processes = overview.profile.processes
-        self.process_labels = {ProcessId.of(each): full_label(each, processes) for each in processes}
+        self.process_labels = {
+            ProcessId.of(each): full_label(each, processes) for each in processes
+        }
         self._numbers = {
             _identity(head.call): study.points.first_call + at
             for study in overview.studies
@@ -101,7 +103,9 @@ class Waterfalls:
             return *where, call.thread != thread, call.thread, call.tid or 0
 
         during = (call for call in meanwhile.calls if call.timestamp_ns + call.elapsed_ns > from_ns)
-        in_order = sorted(during, key=lambda call: (lane_of(call), call.timestamp_ns, -call.elapsed_ns))
+        in_order = sorted(
+            during, key=lambda call: (lane_of(call), call.timestamp_ns, -call.elapsed_ns)
+        )
         for _, alike in itertools.groupby(in_order, lane_of):
             calls = list(alike)
             name = self._lane_name(calls[0], process)
@@ -117,7 +121,9 @@ class Waterfalls:
         around: list[Call] = []
         for call in calls:
             around = [outer for outer in around if _end_ns(outer) > call.timestamp_ns]
-            depth = sum(outer.task == call.task and _end_ns(outer) >= _end_ns(call) for outer in around)
+            depth = sum(
+                outer.task == call.task and _end_ns(outer) >= _end_ns(call) for outer in around
+            )
             around.append(call)
             start_ns = call.timestamp_ns - from_ns
             yield {
@@ -160,7 +166,10 @@ def _bars(spans_ns: Sequence[tuple[int, int]], length_ns: int) -> list[list[int]
     for from_ns, to_ns in spans_ns:
         if to_ns < 0 or from_ns > length_ns:
             continue
-        left, right = max(from_ns, 0) * _SCALE // length_ns, min(to_ns, length_ns) * _SCALE // length_ns
+        left, right = (
+            max(from_ns, 0) * _SCALE // length_ns,
+            min(to_ns, length_ns) * _SCALE // length_ns,
+        )
         if bars and left < bars[-1][1] + _LEAST_GAP:
             bars[-1][1] = max(bars[-1][1], right)
         else:
