@@ -1,5 +1,5 @@
-"""The HTML page of ten million calls in several shapes: its size, how soon Chromium has drawn it and
-has opened a call, and what it takes to make.
+"""The HTML page of ten million calls in several shapes: its size, how soon Chromium has drawn it
+and has opened a call, and what it takes to make.
 
 The argument may give another number of calls.
 """
@@ -77,14 +77,17 @@ def measure(
     with scratch() as directory:
         record(directory, shape, calls)
         file = directory / "page.html"
-        making = min(cost_of(*PERFZONE, "report", directory / "rec", "-o", file) for _ in range(MAKINGS))
+        making = min(
+            cost_of(*PERFZONE, "report", directory / "rec", "-o", file) for _ in range(MAKINGS)
+        )
         megabytes = file.stat().st_size / 1e6
         drawings = [draw(browser, file, shape) for _ in range(OPENINGS)]
     seconds, opening_seconds = map(min, zip(*drawings, strict=True))
     ratio = making.seconds / empty_seconds
     print(
         f"  {shape:<8}{megabytes:6.2f} MB, drawn in {seconds:.2f} s, a call opened in "
-        f"{opening_seconds:.2f} s; made in {making.seconds:.2f} s ({ratio:.2f}x) and {making.mib:.0f} MiB"
+        f"{opening_seconds:.2f} s; made in {making.seconds:.2f} s ({ratio:.2f}x) "
+        f"and {making.mib:.0f} MiB"
     )
     return [
         (f"{shape}: MB", megabytes, MOST_MB),
@@ -106,7 +109,10 @@ def main() -> int:
     print(f"{calls:,} empty zones were recorded in {min(seconds):.2f} s")
 
     checks = []
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as browser,
+    ):
         for shape in ("plain", "tagged", "nested", "tasks", "frames"):
             checks += measure(browser, shape, calls, min(seconds))
     return judge(*checks)

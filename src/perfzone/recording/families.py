@@ -90,7 +90,7 @@ def read_families(
     source = source.with_task_calls()
     members_rows, unread, all_ids = _read_members(source, rows, at, most)
     process_numbers = members_rows.process_numbers(np.arange(len(members_rows)))
-    found = {}
+    found: dict[tuple[Path, int], Family] = {}
     for number, process in enumerate(members_rows.processes):
         root_ids = ids[[file == process.file for file in files]].tolist()
         members_at = np.flatnonzero(process_numbers == number)

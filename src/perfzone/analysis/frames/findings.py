@@ -257,7 +257,9 @@ def _growths(totals: FrameTotals, span: FrameSpan, typical: TypicalFrame) -> Ite
     The last item is for the time outside all zones, on the thread that marked the frame.
     """
     rows = zip(places_of_rows(totals), totals.details(), strict=True)
-    times_ns = {place: row.slow_self_ns[span.slow_rank] for place, row in rows if place.path}
+    times_ns: dict[Place, float] = {
+        place: row.slow_self_ns[span.slow_rank] for place, row in rows if place.path
+    }
     outside = Place(span.thread, totals.thread_name(span.thread), ())
     times_ns[outside] = max(span.duration_ns - _time_on_thread_ns(times_ns, span.thread), 0)
     for place, ns in times_ns.items():

@@ -119,7 +119,7 @@ def _close_ups(overview: Overview, study: FrameStudy, studies: Studies) -> Itera
 
 
 def _average_frame(roots: Sequence[FrameNode], studies: Studies, *, gpu: bool) -> Block | None:
-    rows = []
+    rows: list[Block] = []
     for level, node in _walk(roots, 0):
         if len(rows) == _MAX_ROWS:
             rows.append(blocks.row("(`perfzone frames` has the rest)", ["", "", ""]))

@@ -18,8 +18,9 @@ from perfzone._base.units import MILLISECOND_NS
 from perfzone.analysis.explain.repeats import Told
 from perfzone.analysis.page.model import Overview
 from perfzone.render.html.blocks import Block, label
+from perfzone.render.html.calls import calls_data
 from perfzone.render.html.charts import dots_data
-from perfzone.render.html.frames import frames_view
+from perfzone.render.html.frames import frames_data, frames_view
 from perfzone.render.html.links import Studies
 from perfzone.render.html.machine import machine_data
 from perfzone.render.html.overview import gpu_view, overview_view
@@ -79,7 +80,9 @@ def _contents(overview: Overview, flat: bool) -> Block:
         "headline": _headline(overview),
         "command": _command(overview),
         "tabs": [{"name": name, "blocks": blocks} for name, blocks in tabs.items() if blocks],
-        "zones": _zone_views(overview, studies, max_rows),
+        "zones": _zone_views(overview, studies),
+        "calls": calls_data(overview, studies),
+        "frames": frames_data(overview, studies),
         "origin_ms": overview.origin_ns / MILLISECOND_NS,
         "machine": machine_data(overview.machine),
         "first_zone": studies.get((first.zone, first.gpu)) if first else 0,
@@ -96,19 +99,19 @@ def _tabs(
         "Overview": overview_view(overview, findings, studies, max_rows, flat),
         # The script fills this tab with whichever of the zones' views the reader chooses.
         "Zone": [{"kind": "zone"}] if overview.studies else [],
-        "Frames": frames_view(overview.frames) if overview.frames else [],
+        "Frames": frames_view(overview.frames, studies) if overview.frames else [],
         "GPU": gpu_view(overview.profile, studies, max_rows // 2, flat),
         "Ranks": ranks_view(overview.ranks, studies, max_rows) if overview.ranks else [],
     }
 
 
-def _zone_views(overview: Overview, studies: Studies, max_rows: int) -> list[Block]:
-    """A view for each studied zone. Together they may have twice `max_rows` rows."""
+def _zone_views(overview: Overview, studies: Studies) -> list[Block]:
+    """A view for each studied zone."""
     return [
         {
             "name": studies.claim_name(study.node),
             "dots": dots_data(study),
-            "blocks": zone_view(study, overview, studies, 2 * max_rows // len(overview.studies)),
+            "blocks": zone_view(study, overview, studies),
         }
         for study in overview.studies
     ]

@@ -28,10 +28,10 @@ class Tree:
         self._rows = _heaviest_rows(all_rows, most)
         self._left_out = len(all_rows) - len(self._rows)
 
-    def table(self, *, percentiles: bool = True) -> Block | None:
+    def table(self) -> Block | None:
         if not self._rows:
             return None
-        columns = list(self._columns([node for _, node in self._rows], percentiles))
+        columns = list(self._columns([node for _, node in self._rows]))
         cells_by_row = zip(*(cells for _, cells in columns), strict=True)
         rows = (
             row(marked(node, node.name), cells, level, self._study_index(node))
@@ -76,10 +76,10 @@ class Tree:
     def _study_index(self, node: Node) -> int | None:
         return self._studies.get((node.name, node.gpu))
 
-    def _columns(self, nodes: list[Node], percentiles: bool) -> Iterator[tuple[str, list[Cell]]]:
+    def _columns(self, nodes: list[Node]) -> Iterator[tuple[str, list[Cell]]]:
         profile = self._profile
         yield "calls", [Cell(f"{node.calls:,}", node.calls) for node in nodes]
-        for heading in _time_headings(nodes, percentiles):
+        for heading in _time_headings(nodes):
             yield heading, [_time_cell(node, heading) for node in nodes]
         if nodes[0].gpu:  # A GPU zone has no counters.
             return
@@ -115,15 +115,11 @@ def _heaviest_rows(rows: list[tuple[int, Node]], count: int) -> list[tuple[int, 
     return [(level, node) for level, node in rows if id(node) in kept]
 
 
-def _time_headings(nodes: list[Node], percentiles: bool) -> list[str]:
+def _time_headings(nodes: list[Node]) -> list[str]:
     headings = ["total"]
     if has_active_column(nodes):
         headings.append("active")
-    headings += ["self", "share"]
-    if percentiles:
-        headings += ["p50", "p99"]
-    headings.append("max")
-    return headings
+    return [*headings, "self", "share", "p50", "p99", "max"]
 
 
 def _time_cell(node: Node, heading: str) -> Cell:

@@ -64,4 +64,4 @@ function drawHeader() {
 
 checkAddress();
 window.addEventListener("popstate", checkAddress);
-document.body.append(drawHeader(), ...drawTabs(), drawZoomBar());
+document.body.append(drawHeader(), ...drawTabs(), drawZoomBar(), drawCloseUp());
