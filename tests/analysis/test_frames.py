@@ -138,8 +138,28 @@ def test_percentiles_the_budget_and_what_grew():
         for frame in found["slowest"]
     ] == [(40, 40, [(["main", "update", "physics"], 30)]), (70, 30, [([], 20)])]
     assert "+30.0ms  main > update > physics, on Main" in str(frames)
-    assert "Over the budget of 16.6ms: 2 of 100 frames (2.0%): 40, 70." in str(frames)
+    assert "Over the budget of 16.6ms: 2 of 100 frames (2.0%)." in str(frames)
+    assert "Worst first: 40 (40.0ms), 70 (30.0ms)." in str(frames)
     assert max(map(len, str(frames).splitlines())) <= 100
+
+
+def test_of_many_frames_over_the_budget_the_worst_are_named():
+    file, now = File(), MS
+    shared = file.thread(SHARED)
+    for index in range(501):
+        shared.frame(index, now)
+        now += 20 * MS + index * MS // 10 if index % 4 == 0 and index < 492 else 10 * MS
+    frames = file.load().frames(budget="60fps")
+    text = " ".join(str(frames).split())
+    assert "123 of 500 frames (24.6%). Worst first: 488 (68.8ms), 484 (68.4ms), " in text
+    assert "460 (66.0ms) and 115 more. --format json lists them all." in text
+    assert frames.as_dict()["budget"]["frames"] == list(range(0, 492, 4))
+
+
+def test_a_slow_frame_within_the_budget_is_not_explained():
+    text = str(hundred_frames().frames(budget="35ms"))
+    assert "Frame 40:" in text
+    assert "Frame 70:" not in text
 
 
 @pytest.mark.parametrize(
@@ -441,7 +461,7 @@ def test_each_process_has_its_own_frames():
     """)
     assert tree(rec.frames())[1:] == [(1, "child")]
     parent = rows(rec, "parent")[0]["pid"]
-    assert f"--pid chooses among the 1 other: {parent}." in " ".join(str(rec.frames()).split())
+    assert f"--pid` chooses among the 1 other: {parent}." in " ".join(str(rec.frames()).split())
     assert tree(rec.frames(pid=parent))[1:] == [(1, "parent")]
 
 

@@ -2,7 +2,6 @@
 
 import html
 import itertools
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,8 @@ import pytest
 from awkward import AWKWARD, record_awkward_names
 from handmade import SHARED, File
 from handmade_stacks import Samples
-from helpers import MS, error_line, perfzone, strict_json
+from helpers import MS, error_line, perfzone
+from page_packs import items_of, page_data
 from sampled_service import SOURCE, record_slow_fetches
 
 import perfzone as pz
@@ -18,11 +18,6 @@ from perfzone._base.text import printable
 from perfzone.analysis.page.downsample import downsample
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.recording.stacks import Frame, State
-
-
-def contents(*arguments):
-    text = perfzone("report", "--format", "html", *arguments).stdout
-    return strict_json(re.search(r'id="data">(.*?)</script>', text)[1])
 
 
 def blocks(data, kind):
@@ -51,7 +46,7 @@ def test_a_large_zone_is_downsampled_and_says_so():
         for number in range(20_000):
             with pz.zone("x", number=number):
                 pass
-    (zone,) = contents("rec")["zones"]
+    (zone,) = page_data("rec")["zones"]
     drawn = zone["dots"]["durations"]
     durations = sorted(rec.calls()["duration_ns"].to_pylist())
     assert sorted(drawn)[-100:] == durations[-100:]
@@ -68,7 +63,7 @@ def test_a_missing_counter_and_an_unfinished_call_are_marked_with_the_reason():
         thread.gap(1) if start == 2 else thread.count(1, 5)
         thread.end((start + 1) * MS)
     file.write("rec/process.pzr")
-    tree = next(blocks(contents("rec"), "tree"))["tree"]
+    tree = next(blocks(page_data("rec"), "tree"))["tree"]
     outer, inner = (
         dict(zip(tree["headings"][1:], row["cells"], strict=True)) for row in tree["rows"]
     )
@@ -92,9 +87,9 @@ def test_the_reports_options_hold_for_the_page():
         for number in range(60):
             with pz.zone("request", route="ab"[number % 2], items=2), pz.zone("inner"):
                 pass
-    titles = [card["title"] for card in blocks(contents("rec", "--by", "route")["tabs"], "card")]
+    titles = [card["title"] for card in blocks(page_data("rec", "--by", "route")["tabs"], "card")]
     assert {"route=a", "route=b"} <= set(titles)
-    chosen = contents("rec", "--where", "route=a", "--depth", 1, "--per", "items")
+    chosen = page_data("rec", "--where", "route=a", "--depth", 1, "--per", "items")
     (row,) = next(blocks(chosen, "tree"))["tree"]["rows"]
     assert (row["name"], row["cells"][0]) == ("request", ["30", 30])
     assert sum(next(blocks(chosen["zones"], "histogram"))["counts"]) == 30
@@ -127,13 +122,13 @@ def test_a_notebook_gets_names_as_text():
 def test_a_recording_with_no_zone_says_how_to_add_one():
     with pz.record("rec") as rec:
         pass
-    assert "with pz.zone" in str(contents("rec"))
+    assert "with pz.zone" in str(page_data("rec"))
     assert "with pz.zone" in rec.report()._repr_html_()
 
 
 def test_a_zones_flame_graph_contrasts_slow_calls_with_typical_ones():
     record_slow_fetches()
-    (flame,) = blocks(contents("rec")["zones"], "flame")
+    (flame,) = blocks(page_data("rec")["zones"], "flame")
     assert [
         (box["level"], box["name"], box["ns"] / MS, box["shade"]) for box in flame["boxes"]
     ] == [
@@ -150,14 +145,14 @@ def test_a_zones_flame_graph_contrasts_slow_calls_with_typical_ones():
 
 def test_the_source_around_the_line_is_shown_until_its_file_changes():
     record_slow_fetches()
-    (source,) = blocks(contents("rec"), "source")
+    (source,) = blocks(page_data("rec"), "source")
     assert [line["text"] for line in source["lines"]] == SOURCE.expandtabs().splitlines()[:8]
     figures = {line["number"]: line["figures"] for line in source["lines"] if any(line["figures"])}
     assert figures == {2: ["~2.00ms", "~2.00ms"], 4: ["~20.0ms", ""]}
     assert [line["number"] for line in source["lines"] if line["marked"]] == [4]
 
     Path("views.py").write_text(f"# a new line\n{SOURCE}")
-    changed = contents("rec")
+    changed = page_data("rec")
     assert not list(blocks(changed, "source"))
     assert "views.py is not shown" in str(changed)
     assert "fetch(" not in str(changed)
@@ -170,7 +165,7 @@ def test_a_recording_with_no_zone_shows_its_lines():
     samples.fill(42, 0, 300 * MS, ["views.py:28 <module>", "views.py:2 handle"])
     samples.fill(42, 300 * MS, 400 * MS, ["views.py:28 <module>", "views.py:20 other"])
     samples.write("rec")
-    page = contents("rec")
+    page = page_data("rec")
     assert (page["command"], page["zones"]) == ("python views.py", [])
     assert "400 stack samples" in page["headline"]
     (table,) = blocks(page, "table")
@@ -222,6 +217,8 @@ def test_a_slow_frame_and_a_straggler_have_their_lines():
             now_ns = end_ns
         shared.frame(40, now_ns)
         samples.write("rec")
-    tabs = {tab["name"]: str(tab["blocks"]) for tab in contents("rec")["tabs"]}
-    assert "more at app.py:3 in save" in tabs["Frames"]
+    page = page_data("rec")
+    tabs = {tab["name"]: str(tab["blocks"]) for tab in page["tabs"]}
+    slowest, *_ = items_of(page["frames"]["close_ups"])
+    assert "more at app.py:3 in save" in str(slowest["causes"])
     assert "more at app.py:2 in refine" in tabs["Ranks"]

@@ -63,7 +63,7 @@ class _Rank:
         tokens = tokens_of(self.rank, frame)
         parsed_ns = start_ns + parse_ns(self.rank, frame)
         drawn_ns = parsed_ns + 3 * MS + self.rng.randrange(100_000)
-        self.shared.frame(frame, start_ns, self.main.serial)
+        self.shared.frame(frame, start_ns)
         for zone in ("step", "work", "parse"):
             self.main.begin(zone, start_ns)
         self.main.tag("tokens", tokens)
@@ -116,5 +116,5 @@ def write_job(directory):
         for rank, arrival_ns in zip(ranks, arrivals_ns, strict=True):
             rank.wait(arrival_ns, now_ns - 1)
     for rank in ranks:
-        rank.shared.frame(FRAMES, now_ns, rank.main.serial)
+        rank.shared.frame(FRAMES, now_ns)
         rank.samples.write(directory)

@@ -46,8 +46,7 @@ def frames_lines(
     findings: Findings, cpu: Sequence[FrameRow], gpu: Sequence[FrameRow], brief: bool
 ) -> Iterator[Text]:
     """`cpu` and `gpu` are the rows that were chosen for display. `brief` gives only the trees."""
-    if brief or findings.gpu.frames:
-        yield from _tree_lines("GPU", findings.gpu, gpu)
+    yield from _tree_lines("GPU", findings.gpu, gpu)
     yield from _tree_lines("CPU", findings.cpu, cpu)
     if brief:
         return

@@ -279,7 +279,7 @@ def _notes(totals: FrameTotals) -> Iterator[str]:
             pids += ", ..."
         label = process_label(process, with_host=False)
         yield (
-            f"These are the frames of {label}. --pid chooses among the "
+            f"These are the frames of {label}. `perfzone frames --pid` chooses among the "
             f"{counted(len(totals.other_pids), 'other')}: {pids}."
         )
     if process and process.snapshot:

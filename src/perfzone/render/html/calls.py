@@ -7,6 +7,8 @@ from perfzone._base.service_names import REQUEST, TASK
 from perfzone._base.text import counted, duration, list_some
 from perfzone._base.wall_times import Span, wall_time
 from perfzone.analysis.commands import show_command
+from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.nesting import zones_around
 from perfzone.analysis.page.calls import DrawnCall, Head, Inside
 from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.show.calls import detail_keys
@@ -78,10 +80,11 @@ class _Views:
         self._repeated = {node.name for node in overview.profile.flat if node.calls > 1}
 
     def of_zone(self, study: Study) -> Iterator[Block]:
-        points = study.points
+        points, peers = study.points, _describe_peers(study.node, self._overview.profile)
         for at, head in enumerate(points.heads):
             drawn = self._overview.calls[points.first_call + at]
             view = self._view(head, drawn, points.starts_ns[at])
+            view["sentences"] = list(_sentences(head, drawn.inside, peers))
             if not study.node.gpu:  # `show` takes no GPU zone, and it has no counters.
                 view |= {"counts": list(_counts(head)), "command": self._command(head)}
             yield view
@@ -97,7 +100,6 @@ class _Views:
                 for outer in show.calls_around(head.inside)
             ],
             "tags": list(self._tags(head)),
-            "sentences": list(self._sentences(head, inside)),
             "notes": ["The program overwrote this call while the page was being made."],
         }
         if inside:
@@ -137,19 +139,6 @@ class _Views:
         if len(tags) > _MOST_TAGS:
             yield "and", f"{len(tags) - _MOST_TAGS:,} more"
 
-    def _sentences(self, head: Head, inside: Inside | None) -> Iterator[str]:
-        call, typical, profile = head.call, head.typical, self._overview.profile
-        if typical:
-            sort = detail_keys(call.zone)[-1] if call.detail and not typical.is_estimate else "zone"
-            if profile.where or profile.span:
-                sort += " that were chosen"
-            yield show.compare(call, typical, sort)
-        # The calls that were left out may be just those that took the time.
-        if inside and not inside.unread and (division := show.describe_division(inside.division)):
-            yield division
-        if inside and inside.culprit:
-            yield inside.culprit.evidence
-
     def _command(self, head: Head) -> str:
         """A call has no id that a user can give, so this finds it by its duration and its start.
 
@@ -162,7 +151,7 @@ class _Views:
             if each.zone in (REQUEST, TASK) or each.zone in self._repeated
         )
         span = Span(next(wholes, call).timestamp_ns, call.timestamp_ns + _MICROSECOND_NS)
-        condition = f"duration={call.duration_ns}ns"
+        condition = f"duration<={call.duration_ns}ns"
         return show_command(self._overview.recording, call.zone, condition, span=span)
 
 
@@ -173,3 +162,25 @@ def _counts(head: Head) -> Iterator[tuple[str, str, str]]:
             count.unit.text(count.value),
             count.unit.text(count.p50),
         )
+
+
+def _describe_peers(zone: Node, profile: Profile) -> str:
+    """Words to follow "calls of this zone", if the page has only some of those."""
+    facts = []
+    if profile.where or profile.span:
+        facts.append("were chosen")
+    if zone.name in zones_around(zone.name, profile, gpu=zone.gpu):
+        facts.append("were not inside another")
+    return f" that {' and '.join(facts)}" if facts else ""
+
+
+def _sentences(head: Head, inside: Inside | None, peers: str) -> Iterator[str]:
+    call, typical = head.call, head.typical
+    if typical:
+        sort = detail_keys(call.zone)[-1] if call.detail and not typical.is_estimate else "zone"
+        yield show.compare(call, typical, sort + peers)
+    # The calls that were left out may be just those that took the time.
+    if inside and not inside.unread and (division := show.describe_division(inside.division)):
+        yield division
+    if inside and inside.culprit:
+        yield inside.culprit.evidence

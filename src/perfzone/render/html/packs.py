@@ -9,13 +9,13 @@ from perfzone.render.html.blocks import Block
 
 # Opening one call unpacks all those of its pack.
 _ITEMS_IN_A_PACK = 200
-_QUICKEST_LEVEL = 1
+_LEVEL = 4  # A higher one takes much longer, and saves little.
 
 
 def pack(data: object) -> str:
     """For `unpack` in assets/packs.js."""
     text = json.dumps(data, separators=(",", ":"), allow_nan=False)
-    return base64.b64encode(gzip.compress(text.encode(), _QUICKEST_LEVEL, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(text.encode(), _LEVEL, mtime=0)).decode()
 
 
 def pack_list(items: Sequence[object]) -> Block:

@@ -32,12 +32,13 @@ function drawCallSteps(number) {
   return [...stepsAmong(calls, ""), ...ofRank];
 }
 
-function drawCallFacts({ facts, around, tags }) {
+function drawCallFacts({ facts, around, tags, counts }) {
   const drawOuter = ([phrase, number]) => make("div", {}, withLinks(...phrase), number != null ? [" (", callLink(number, "open"), ")"] : null);
   const inside = around.length ? [["inside", around.map(drawOuter)]] : [];
   return make("div", { class: "columns" },
     drawPart("When and where", drawFacts([...facts, ...inside])),
-    tags.length ? drawPart("Tags", drawFacts(tags)) : null);
+    tags.length ? drawPart("Tags", drawFacts(tags)) : null,
+    counts?.length ? drawCounts(counts) : null);
 }
 
 function drawCounts(counts) {
@@ -47,7 +48,7 @@ function drawCounts(counts) {
 
 function drawInside({ steps = [], cut, ns, notes }) {
   const hasLines = steps.some(({ lines }) => lines);
-  const legend = "start is from the start of this call. A row of several calls has their total time.";
+  const legend = "Starts count from this call's. A row of several calls has their total time, and a time that is a link opens its call.";
   return drawPart("Where its time went",
     cut && make("p", { class: "cut" }, cut),
     drawWaterfall([{ rows: steps }], ns),
@@ -68,7 +69,6 @@ async function callView(text) {
     drawCallFacts(call),
     drawInside(call),
     call.lanes && drawPart("What else ran meanwhile", drawMeanwhile(call, call.ns, "call"), caveat),
-    call.counts?.length ? drawCounts(call.counts) : null,
     call.command && drawPart("In a terminal", DRAWERS.command({ text: call.command })),
   ];
   return { title: withLinks(...call.title), steps: drawCallSteps(number), body };
