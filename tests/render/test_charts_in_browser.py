@@ -48,16 +48,28 @@ def open_parse(open_job, **state):
     return open_job(tab="Zone", zone="parse", **state)
 
 
-def chosen(page, key):
-    """What has been opened. It is then closed again."""
-    page.wait_for_function("key => new URLSearchParams(location.hash).has(key)", arg=key)
+def close_view(page, key):
+    """Waits for a call or a frame to open, and goes back. Returns its number and its title."""
+    view = page.get_by_role("dialog")
+    title = view.get_by_role("heading").first.inner_text()
     number = int(address(page)[key])
     go_back(page)
-    return number
+    view.wait_for(state="hidden")
+    return number, title
+
+
+def chosen_frame(page):
+    index, title = close_view(page, "frame")
+    assert f"Frame {index} " in title
+    return index
 
 
 def chosen_call(page):
-    return tuple(page.evaluate(OPENED, chosen(page, "call")))
+    """Its zone, its start and its duration."""
+    number, title = close_view(page, "call")
+    zone, start_ns, duration_ns = page.evaluate(OPENED, number)
+    assert f"{zone} took {duration(duration_ns)}" in title
+    return zone, start_ns, duration_ns
 
 
 def wait_for_zoom(page):
@@ -122,7 +134,7 @@ def test_frames_and_ranks_open(screen, open_job, job):
     marks = frames.marks()
     assert [index for index, ns in marks if ns > 16.6 * MS] == list(SLOW_FRAMES)
     frames.press(*marks[97])
-    assert chosen(page, "frame") == 97
+    assert chosen_frame(page) == 97
 
     page.get_by_role("tab", name="Ranks").click()
     found = json.loads(perfzone("ranks", job, "--format", "json").stdout)
@@ -130,7 +142,7 @@ def test_frames_and_ranks_open(screen, open_job, job):
     assert bars.marks() == [(rank["rank"], rank["busy_ns"]) for rank in found["ranks"]]
     assert by_frame.marks() == [(each["index"], each["max_busy_ns"]) for each in found["frames"]]
     by_frame.press(*by_frame.marks()[47])
-    assert chosen(page, "frame") == 47
+    assert chosen_frame(page) == 47
     bars.press(SLOW_RANK)
     assert chosen_call(page)[2] >= parse_ns(SLOW_RANK, SLOW_FRAMES[-1])
     assert bars.readout().startswith(f"Rank {SLOW_RANK} was busy for")
@@ -228,7 +240,7 @@ def test_the_keyboard_reads_opens_and_zooms(screen, open_job, parses):
         assert spoken.inner_text().startswith(f"Frame {index},")
     for key in ("ArrowLeft", "Enter"):
         page.keyboard.press(key)
-    assert chosen(page, "frame") == FRAMES - 2
+    assert chosen_frame(page) == FRAMES - 2
 
 
 def test_a_finger_that_moves_up_a_chart_scrolls_the_page(screen, open_job):
