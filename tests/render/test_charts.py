@@ -5,8 +5,9 @@ import pytest
 from browsers import card, rows_in, scrolls_sideways
 from handmade import File
 from helpers import MS, ROOT, perfzone
+from page_packs import page_data
 from plots import Chart, charts_in
-from test_page import blocks, contents
+from test_page import blocks
 
 import perfzone as pz
 from perfzone._base.event_units import Unit
@@ -40,7 +41,7 @@ def write_tagged(series, calls=CALLS, duration_of=lambda at: MS + at, period_ns=
 
 
 def heat_maps():
-    return {heat["name"]: heat for heat in blocks(contents("rec"), "heat")}
+    return {heat["name"]: heat for heat in blocks(page_data("rec"), "heat")}
 
 
 def test_a_heat_map_counts_every_call_in_bands_that_end_at_the_percentiles():

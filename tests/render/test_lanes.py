@@ -15,8 +15,9 @@ from handmade_culprits import (
     write_notes,
 )
 from handmade_machine import GB, MS, Notes
+from page_packs import page_data
 from plots import Chart, charts_in, zoomed_span
-from test_page import blocks, contents
+from test_page import blocks
 
 NAME = "</script><b>backup"
 
@@ -41,7 +42,7 @@ def notes_in(data):
 def test_only_lanes_with_something_to_show_are_there_and_a_gap_is_no_zero():
     end_ns = write_calls(preempted)
     write_notes(end_ns, eventful, memory_limit_bytes=1.25 * GB, missing={"memory": "no such file"})
-    data = contents("handmade")
+    data = page_data("handmade")
     assert data["machine"][0]["edges"][:3] == [0, PERIOD_NS, 2 * PERIOD_NS]
     assert {name: values[2:8] for name, values in lanes_in(data).items()} == {
         "This run": [0.5, 0.5, 0.5, None, 0.5, 0.5],
@@ -58,7 +59,7 @@ def test_only_lanes_with_something_to_show_are_there_and_a_gap_is_no_zero():
 
 def test_a_quiet_machine_has_no_lanes_and_says_so():
     record({})
-    data = contents("handmade")
+    data = page_data("handmade")
     assert (data["machine"], list(blocks(data, "lanes"))) == ([], [])
     assert "show nothing that competed with the run" in notes_in(data)
 
@@ -72,7 +73,7 @@ def test_a_month_of_notes_is_small_and_keeps_a_brief_event():
         fields = throttled if number == 1234 else {}
         notes.period(number * length_ns, (number + 1) * length_ns, processes=[busy], **fields)
     notes.write()
-    data = contents("handmade")
+    data = page_data("handmade")
     assert len(json.dumps(data["machine"])) < 60_000
     assert max(lanes_in(data)["Throttled, at a limit of 0.5 CPU"]) == 0.5
     assert "peaks of several notes" in notes_in(data)
@@ -81,7 +82,7 @@ def test_a_month_of_notes_is_small_and_keeps_a_brief_event():
 def test_of_many_hosts_those_on_which_most_happened_are_drawn():
     for host in "abcde":
         write_notes(write_calls(preempted, host=host), eventful if host == "d" else THROTTLED, host)
-    data = contents("handmade")
+    data = page_data("handmade")
     assert [host["name"] for host in data["machine"]] == ["d", "a", "b"]
     assert "Not drawn: 2 hosts" in notes_in(data)
 

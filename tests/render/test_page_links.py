@@ -2,7 +2,8 @@
 
 from handmade import File
 from helpers import MS
-from test_page import blocks, contents
+from page_packs import page_data
+from test_page import blocks
 
 
 def links_in(page, data):
@@ -18,7 +19,7 @@ def links_in(page, data):
 
 
 def test_the_overview_says_a_jobs_one_finding_once_and_links_its_zones(job):
-    page = contents(job)
+    page = page_data(job)
     overview = page["tabs"][0]
     (verdicts,) = blocks(overview["blocks"][0], "verdicts")
     assert [item["name"] for item in verdicts["items"]] == ["parse"]
@@ -31,7 +32,7 @@ def test_the_overview_says_a_jobs_one_finding_once_and_links_its_zones(job):
 
 
 def test_the_parts_of_a_slow_call_link_to_their_zones(job):
-    page = contents(job)
+    page = page_data(job)
     names = [zone["name"] for zone in page["zones"]]
     tables = blocks(page["zones"][names.index("work")], "table")
     (parts,) = (table for table in tables if "extra" in table["headings"])
@@ -47,7 +48,7 @@ def test_a_note_links_only_the_zones_that_it_lists():
     for name in ("load", "load config", "y" * 100):
         thread.begin(name, 5 * MS)
     file.write("rec/process.pzr")
-    page = contents("rec")
+    page = page_data("rec")
     (note,) = (line for line in links_in(page, page["tabs"]) if "Unfinished" in line)
     assert note.count("[") == 3
     assert all(words in note for words in ("of [load]", "of [load config]", "of [yyy"))

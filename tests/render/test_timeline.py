@@ -4,13 +4,14 @@ import pytest
 from browsers import card, rows_in
 from handmade_history import MINUTE, compacted_shop
 from handmade_service import MS, WALL_NS
+from page_packs import page_data
 from plots import Chart, charts_in
-from test_page import blocks, contents
+from test_page import blocks
 
 
 def test_the_page_has_a_chart_for_each_route_and_zone():
     compacted_shop(slow=(72, 73, 74))
-    data = contents("rec")
+    data = page_data("rec")
     [choice] = (each for each in blocks(data["tabs"][0], "choice") if any(blocks(each, "timeline")))
     charts = {option["name"]: option["blocks"][0] for option in choice["options"]}
     assert set(charts) == {"request", "/a", "/b", "query"}
