@@ -449,7 +449,7 @@ def test_where_by_and_per_do_the_same_in_a_report(requests):
     ).stdout
     assert "route=/a" in text
     assert "route=/b" not in text
-    assert "for each of items" in text
+    assert "Over all calls, the cost is" in text
 
 
 @pytest.mark.parametrize(("flops", "shown"), [(2 * 10**9, "0.0005ns"), (10**13, "<0.0001ns")])
@@ -459,7 +459,7 @@ def test_a_tiny_cost_for_each_item_is_not_shown_as_zero(flops, shown):
     thread.begin("multiply", 0)
     thread.tag("flops", flops)
     thread.end(10**6)
-    assert f"{shown} for each of flops" in str(file.load().explain("multiply", per="flops"))
+    assert f"the cost is {shown} per " in str(file.load().explain("multiply", per="flops"))
 
 
 @pytest.mark.parametrize(

@@ -221,6 +221,15 @@ def test_frames_are_followed_when_another_thread_goes_on_to_mark_them():
     assert [frame["max_busy_ns"] for frame in compared()["frames"]][-2:] == [30 * MS] * 2
 
 
+def test_the_threads_of_a_jobs_ranks_are_not_taken_for_the_ranks():
+    write_job([[10, 10, 40, 20]] * 3)
+    found = json.loads(perfzone("ranks", "rec", "--threads", "--format", "json").stdout)
+    assert [(each["rank"], each["pid"]) for each in found["ranks"]] == [
+        (n, 100 + n) for n in range(4)
+    ]
+    assert perfzone("ranks", "rec", "--threads").stdout.startswith("4 threads in 4 processes")
+
+
 def test_the_figures_of_a_known_job():
     write_job([[10, 10, 40, 20], [10, 50, 40, 20], [10, 10, 40, 20]])
     found = compared()

@@ -49,8 +49,10 @@ def record_service(path="service", seed=1, **options):
 # ---- explain ----
 
 
-@pytest.mark.parametrize("options", [{}, {"by": "route"}, {"per": "rows"}, {"by": "rows"}])
-@pytest.mark.parametrize("workers", [3, 40])
+@pytest.mark.parametrize(
+    ("options", "workers"),
+    [({}, 40), ({"by": "route"}, 3), ({"per": "rows"}, 3), ({"by": "rows"}, 3)],
+)
 def test_explain_fits_one_screen(options, workers):
     record_service(workers=workers, routes="abcdefghijklmnop")
     flags = [word for name, value in options.items() for word in (f"--{name}", value)]

@@ -32,14 +32,6 @@ def approx_duration(ns: float | None) -> str:
     return duration(round(ns))
 
 
-def throughput(ns_per_item: float | None, noun: str) -> str:
-    """A phrase that gives the cost of one item, and the number of items in a second."""
-    if not ns_per_item:
-        return f"no cost for each of {noun} is defined"
-    per_second = amount(1e9 / ns_per_item)
-    return f"{approx_duration(ns_per_item)} for each of {noun}, or {per_second} a second"
-
-
 def amount(number: float | None) -> str:
     """As `quantity`, for a number that need not be whole."""
     if number is None:

@@ -12,18 +12,27 @@ from rich.text import Text
 from perfzone._base.instants import instant
 from perfzone._base.service_names import ID
 from perfzone._base.text import (
+    amount,
     approx_duration,
     counted,
     duration,
     percent,
     printable,
     shorten,
-    throughput,
 )
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.commands import show_command
 from perfzone.analysis.explain.details import short_detail
-from perfzone.analysis.explain.model import Explained, Findings, Group, Rank, SlowCall, Statement
+from perfzone.analysis.explain.model import (
+    Explained,
+    Findings,
+    Group,
+    Rank,
+    SlowCall,
+    Statement,
+    Throughput,
+)
+from perfzone.analysis.explain.sizes import per_item
 from perfzone.analysis.lines.model import SourceLine
 from perfzone.render.columns import GROUPS, PARTS, STATISTICS
 from perfzone.render.statistics import estimate_mark, statistics_lines
@@ -46,6 +55,10 @@ _LABEL_WIDTH = 50
 # A part of any other kind is labelled with its name alone.
 _PART_LABELS = {
     "child": "in {}",
+    "own": "in its own code",
+    "blocked": "waiting, in its own code",
+    "preempted": "waiting for a CPU",
+    "gc": "collecting garbage",
     "task": "waiting: task in {}",
     "thread": "waiting: thread in {}",
     "straggler": "waiting: for {} to end",
@@ -151,8 +164,10 @@ def _pieces(explained: Explained) -> Iterator[_Piece]:
     yield _Piece(_section(_group_table(explained, groups)), _Priority.ASKED_FOR)
     for group in _explained_groups(groups):
         if not group.repeats:
-            text = f"{_group_name(explained, group)}: {group.verdict.opening.text}"
-            yield _Piece([*_wrapped(text)], _Priority.GROUP)
+            name = _group_name(explained, group)
+            lines = [*_wrapped(f"{name}: {group.verdict.opening.text}")]
+            lines[0].stylize("cyan", 0, len(name))
+            yield _Piece(lines, _Priority.GROUP)
 
     if len(part_rows(explained)) >= _FEWEST_ROWS_OF_PARTS:
         yield _Piece(_section(_parts(explained)), _Priority.TABLE)
@@ -206,9 +221,16 @@ def _point(statement: Statement) -> Iterator[Text]:
     yield from _source_lines(statement.source)
 
 
+def describe_throughput(per: Throughput) -> str:
+    if not per.ns_per_item:
+        return f"Over all calls, no cost {per_item(per.tag)} is defined."
+    cost = f"{approx_duration(per.ns_per_item)} {per_item(per.tag)}"
+    return f"Over all calls, the cost is {cost}, which is {amount(1e9 / per.ns_per_item)} a second."
+
+
 def _throughput(explained: Explained) -> Iterator[Text]:
     if per := explained.per:
-        yield from _wrapped(f"Over all calls: {throughput(per.ns_per_item, per.tag)}.")
+        yield from _wrapped(describe_throughput(per))
 
 
 def _warning(warning: str) -> Iterator[Text]:
@@ -311,7 +333,7 @@ def part_rows(explained: Explained) -> list[tuple[str, ...]]:
             if part.detail is not None:
                 label += f": {short_detail(printable(part.detail), _LABEL_WIDTH)}"
             rows.append(row(label, part.slow_ns, part.typical_ns, part.extra_ns))
-    rows.append(row("in all", tail.mean_ns, tail.typical_ns, tail.extra_ns))
+    rows.append(row("the whole call", tail.mean_ns, tail.typical_ns, tail.extra_ns))
     return rows
 
 

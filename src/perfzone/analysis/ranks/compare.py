@@ -38,7 +38,7 @@ class RankComparison:
         self.keys = {name: zone.key for each in recorded for name, zone in each.zones.items()}
         self._window = window
         self._of_threads = of_threads
-        self._members = members_of(recorded)
+        self._members = members_of(recorded, of_threads=of_threads)
         self._cpu_zones = {name for name, key in self.keys.items() if not key.gpu}
         # Every Python process collects garbage, which is no wait and says nothing of its work.
         self._marked_zones = {name for name, key in self.keys.items() if not key.automatic}

@@ -44,13 +44,13 @@ class Member:
         return sum(ns for name, ns in self.self_ns.items() if name in zones)
 
 
-def members_of(recorded: Sequence[RankTimings]) -> list[Member]:
+def members_of(recorded: Sequence[RankTimings], *, of_threads: bool) -> list[Member]:
     """In order of number. Threads, and processes in a run with no ranks, are numbered from 0."""
     processes = [each.process for each in recorded]
-    has_ranks = any(process.rank is not None for process in processes)
+    are_ranks = not of_threads and any(process.rank is not None for process in processes)
     by_number: dict[int, Member] = {}
     for each, shift_ns in zip(recorded, shifts_to_one_clock(processes, 0), strict=True):
-        if has_ranks and each.thread is None:
+        if are_ranks:
             number = each.process.rank
         else:
             number = len(by_number) if each.zones else None

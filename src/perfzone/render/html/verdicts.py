@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from perfzone._base.text import counted, list_some, shorten, throughput
+from perfzone._base.text import counted, list_some, shorten
 from perfzone.analysis.commands import explain_command
 from perfzone.analysis.explain.model import NAME_WIDTH, Explained, Findings, Rank, Statement
 from perfzone.analysis.explain.repeats import Told, say_once
@@ -13,7 +13,7 @@ from perfzone.analysis.model import Node, WaitingTail
 from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.profile import costliest_node
 from perfzone.render import columns
-from perfzone.render.explanation import part_rows
+from perfzone.render.explanation import describe_throughput, part_rows
 from perfzone.render.html.blocks import (
     Block,
     Tone,
@@ -127,7 +127,7 @@ def explanation(explained: Explained, studies: Studies) -> list[Block]:
     """The verdict, with the throughput, the advice, the command to try next and the notes."""
     blocks: list[Block | None] = [*verdict(explained, studies, explained.gpu)]
     if per := explained.per:
-        blocks.append(words("point", f"Over all calls: {throughput(per.ns_per_item, per.tag)}."))
+        blocks.append(words("point", describe_throughput(per)))
     if remarks := [each for each in explained.verdict.evidence if each.rank is Rank.MINOR]:
         inside = (
             block
