@@ -449,7 +449,7 @@ def test_where_by_and_per_do_the_same_in_a_report(requests):
     ).stdout
     assert "route=/a" in text
     assert "route=/b" not in text
-    assert "Over all calls, the cost is" in text
+    assert "for each of items" in text
 
 
 @pytest.mark.parametrize(("flops", "shown"), [(2 * 10**9, "0.0005ns"), (10**13, "<0.0001ns")])

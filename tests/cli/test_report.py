@@ -223,7 +223,7 @@ def test_a_name_too_long_for_a_file_is_a_zone_or_a_clear_error():
     name = "x" * 300
     with pz.record("rec"), pz.zone(name):
         pass
-    assert "1 call" in perfzone("explain", name).stdout
+    assert "too few calls" in perfzone("explain", name).stdout
     for arguments in (("report", "rec", "-o", name), ("compare", name, "rec")):
         assert "too long" in error_line(perfzone(*arguments, status=2))
 

@@ -50,11 +50,8 @@ def members_of(recorded: Sequence[RankTimings], *, of_threads: bool) -> list[Mem
     are_ranks = not of_threads and any(process.rank is not None for process in processes)
     by_number: dict[int, Member] = {}
     for each, shift_ns in zip(recorded, shifts_to_one_clock(processes, 0), strict=True):
-        if are_ranks:
-            number = each.process.rank
-        else:
-            number = len(by_number) if each.zones else None
-        if number is None:
+        number = each.process.rank if are_ranks else len(by_number)
+        if number is None or not (are_ranks or each.zones):
             continue
         member = by_number.setdefault(number, Member(number, each.process, each.thread))
         for name, zone in each.zones.items():
