@@ -29,6 +29,7 @@ def test_the_overview_says_a_jobs_one_finding_once_and_links_its_zones(job):
     assert "The most time went to [parse]: 2.22s, or 37.9% of the time in zones." in text
     assert "each wait 424ms longer than it does, in [wait]. It spends" in text
     assert "mostly in [parse]." in text
+    assert "The slowest is frame 197. Its time grew most, by 30.7ms, in [step] > [wait]" in text
 
 
 def test_the_parts_of_a_slow_call_link_to_their_zones(job):

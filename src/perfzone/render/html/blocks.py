@@ -71,9 +71,9 @@ def card(title: str, *blocks: Block | None, half: bool = False) -> Block | None:
     return {"kind": "card", "title": label(title), "half": half, "blocks": inside}
 
 
-def folded(summary: str, *blocks: Block | None, detail: str = "") -> Block:
-    """A collapsed section, which shows only its summary and detail until it is opened."""
-    return {"kind": "folded", "summary": summary, "detail": detail, "blocks": present(*blocks)}
+def folded(summary: str, *blocks: Block | None) -> Block:
+    """A collapsed section, which shows only its summary until it is opened."""
+    return {"kind": "folded", "summary": summary, "blocks": present(*blocks)}
 
 
 def menu(key: str, options: Iterable[tuple[str, list[Block]]], title: str = "Show") -> Block | None:

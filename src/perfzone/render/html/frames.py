@@ -108,7 +108,7 @@ def _close_ups(overview: Overview, study: FrameStudy, studies: Studies) -> Itera
         causes = []
         if frame := explained.get(listed.indices[at]):
             culprit = words("point", frame.culprit.evidence) if frame.culprit else None
-            causes = present(culprit, extra_time_points(frame.lines))
+            causes = present(culprit, *extra_time_points(frame.lines))
         yield {
             "wall_time": wall_time(from_ns),
             "causes": causes,

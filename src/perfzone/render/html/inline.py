@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
-from perfzone._base.text import duration
-from perfzone.analysis.explain.model import Explained
+from perfzone._base.instants import instant
+from perfzone._base.text import approx_duration, duration, list_some, shorten
+from perfzone._base.wall_times import wall_time
+from perfzone.analysis.explain.model import Bin, Explained, SlowCall
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview
 from perfzone.render import outline
-from perfzone.render.columns import SLOWEST
-from perfzone.render.html import verdicts, views, zones
-from perfzone.render.html.blocks import Block, Cell, plain_table, present, words
+from perfzone.render.columns import HISTOGRAM, SLOWEST
+from perfzone.render.html import verdicts, views
+from perfzone.render.html.blocks import Block, Cell, label, plain_table, present, row, table, words
 from perfzone.render.html.links import Studies
 from perfzone.render.html.page import page
 from perfzone.render.html.trees import Tree
@@ -20,6 +22,8 @@ from perfzone.render.html.trees import Tree
 _MAX_ROWS = 200
 _MAX_INDENT_EM = 16
 _LONGEST_BAR_EM = 20
+_MOST_FACTS_OF_A_CALL = 12
+_TAG_WIDTH = 40
 _TONE_STYLES = {
     "lead": "font-weight:600",
     "point": "display:list-item;margin-left:1.5em",
@@ -40,8 +44,7 @@ def inline_page(overview: Overview) -> str:
 
 def inline_report(profile: Profile, flat: bool) -> str:
     blocks = [words("lead", outline.headline(profile))]
-    for table in profile.route_tables:
-        blocks.append(views.route_table(table))
+    blocks += map(views.route_table, profile.route_tables)
     for title, roots in outline.sections(profile, flat):
         if title:
             blocks.append(words("lead", title))
@@ -61,15 +64,37 @@ def inline_explanation(explained: Explained, brief: bool) -> str:
             blocks += verdicts.verdict(group, Studies(), explained.gpu)
     if not brief:
         blocks.append(verdicts.parts_table(explained, Studies()))
-        histogram = zones.histogram_table(explained.histogram)
+        histogram = _histogram_table(explained.histogram)
         if histogram:
             blocks.append({**histogram, "bars": True})
-        slowest = [
-            (zones.describe_call(call), duration(call.duration_ns)) for call in explained.slowest
-        ]
+        slowest = [(_describe_call(call), duration(call.duration_ns)) for call in explained.slowest]
         blocks.append(plain_table([("the slowest calls", "duration"), *slowest], SLOWEST))
     blocks.append(views.warnings(explained.warnings))
     return _blocks_html(blocks)
+
+
+def _histogram_table(bins: tuple[Bin, ...]) -> Block | None:
+    rows = (
+        row(
+            f"{approx_duration(each.from_ns)} to {approx_duration(each.to_ns)}",
+            [Cell(f"{each.calls:,}", each.calls)],
+        )
+        for each in bins
+    )
+    return table(["duration", "calls"], rows, HISTOGRAM)
+
+
+def _describe_call(call: SlowCall) -> str:
+    """One line that says when and where the call ran, and with which tags."""
+    facts = [
+        f"at {instant(call.at_ns, call.duration_ns)}",
+        f"in {call.process}",
+        wall_time(call.timestamp_ns),
+    ]
+    for key, value in call.tags.items():
+        facts.append(f"{shorten(key, _TAG_WIDTH)}={shorten(str(value), _TAG_WIDTH)}")
+    facts.append(f"on {call.thread}")
+    return label(list_some(facts, _MOST_FACTS_OF_A_CALL))
 
 
 def _blocks_html(blocks: Iterable[Block | None]) -> str:
@@ -113,10 +138,10 @@ def _table_html(block: Block) -> str:
     rows = block["rows"]
     largest = max(map(_first_value, rows)) if block.get("bars") else 0
     body = []
-    for row in rows:
-        body.append(_row_html(row))
-        if largest and _first_value(row):
-            width = f"max({_LONGEST_BAR_EM * _first_value(row) / largest:.2f}em,2px)"
+    for each in rows:
+        body.append(_row_html(each))
+        if largest and _first_value(each):
+            width = f"max({_LONGEST_BAR_EM * _first_value(each) / largest:.2f}em,2px)"
             body.append(f'<td><div style="background:#3b7ddd;height:.9em;width:{width}"></div>')
     return f'<table style="margin-left:0"><thead>{head}<tbody>{"".join(body)}</table>'
 

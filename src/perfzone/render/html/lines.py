@@ -1,11 +1,12 @@
 """The page's cards of stack samples: flame graphs, annotated source and the costliest lines."""
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from perfzone._base.text import approx_duration, counted, percent, printable, quantity, shorten
 from perfzone.analysis.lines.allocations import AllocationProfile, describe_allocating_line
 from perfzone.analysis.lines.frames import python_part
-from perfzone.analysis.lines.model import Line
+from perfzone.analysis.lines.model import Line, SourceLine
 from perfzone.analysis.lines.profile import LineCost
 from perfzone.analysis.lines.wording import (
     describe_frame,
@@ -131,10 +132,20 @@ def _allocations_card(allocations: AllocationProfile | None) -> Block | None:
     )
 
 
-def extra_time_points(lines: Sequence[Line]) -> Block | None:
+def extra_time_points(lines: Sequence[Line]) -> Iterator[Block | None]:
     """The lines behind a slow frame or a straggler."""
-    sentences = (f"{_estimate(line.extra_ns)} more {describe_line(line)}." for line in lines)
-    return words("point", *sentences)
+    for line in lines:
+        yield words("point", f"{_estimate(line.extra_ns)} more {describe_line(line)}.")
+        yield quote(line.source)
+
+
+def quote(source: Sequence[SourceLine]) -> Block | None:
+    """The source of the lines that a sentence names, to go under it."""
+    lines = (
+        f"{Path(frame.file).name}:{frame.line}  {_source_text(text.strip())}"
+        for frame, text in source
+    )
+    return words("quote", *lines)
 
 
 def _estimate(ns: float | None) -> str:
@@ -178,11 +189,12 @@ def _source(
             )
             continue
         numbers = {line.number for line in listing.lines}
+        indent = _shared_indent([_source_text(line.text) for line in listing.lines])
         lines = [
             {
                 "figures": [*map(_estimate, times_of(line))],
                 "number": line.number,
-                "text": source_text(line.text),
+                "text": _source_text(line.text)[indent:],
                 "marked": line.is_marked,
                 "follows_gap": line.number > min(numbers) and line.number - 1 not in numbers,
             }
@@ -194,9 +206,13 @@ def _source(
         yield words("note", _HOW_TO_READ_SOURCE)
 
 
-def source_text(line: str) -> str:
+def _source_text(line: str) -> str:
     whole = printable(line.rstrip().expandtabs(_TAB_WIDTH))
     return whole if len(whole) <= _SOURCE_WIDTH else f"{whole[:_SOURCE_WIDTH]}…"
+
+
+def _shared_indent(texts: Sequence[str]) -> int:
+    return min((len(text) - len(text.lstrip()) for text in texts if text), default=0)
 
 
 def _cost_row(cost: LineCost, total_ns: int) -> Block:

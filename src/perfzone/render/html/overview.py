@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from perfzone._base.text import counted, duration, percent, shorten
 from perfzone.analysis.explain.model import NAME_WIDTH
 from perfzone.analysis.explain.repeats import Told
+from perfzone.analysis.frames.findings import SlowFrame
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview
 from perfzone.render import outline
-from perfzone.render.frames import times_in_words
+from perfzone.render.frames import format_ms, times_in_words, where_it_grew
 from perfzone.render.html.blocks import Block, card, link, present, words
 from perfzone.render.html.lines import profile_cards
 from perfzone.render.html.links import Studies
@@ -53,6 +54,7 @@ def _summary(overview: Overview, studies: Studies) -> Iterator[Block | None]:
         yield link("Compare the ranks", tab="Ranks")
     if overview.frames:
         yield words("plain", " ".join(times_in_words(overview.frames.findings)))
+        yield _slowest_frame(overview.frames.findings.slowest, studies)
         yield link("See the frames", tab="Frames")
 
 
@@ -79,6 +81,17 @@ def _about_ranks(overview: Overview, studies: Studies) -> Iterator[Block | None]
     if waits and not (straggler and straggler.rank == waits.late_rank):
         names = [name for name in (waits.zone, waits.slow_zone) if name]
         yield studies.linked("plain", outline.describe_waiting_tail(waits), names=names)
+
+
+def _slowest_frame(slowest: Sequence[SlowFrame], studies: Studies) -> Block | None:
+    if not slowest or not slowest[0].grew:
+        return None
+    frame, growth = slowest[0], slowest[0].grew[0]
+    sentence = (
+        f"The slowest is frame {frame.index}. Its time grew most, by "
+        f"{format_ms(growth.extra_ms)}, {'in ' if growth.path else ''}{where_it_grew(growth)}."
+    )
+    return studies.linked("plain", sentence, names=growth.path, gpu=growth.gpu)
 
 
 def _tree_cards(

@@ -53,7 +53,7 @@ def _lines_card(imbalance: Imbalance, studies: Studies) -> Block | None:
         return None
     names = [straggler.lines_in] if straggler.lines_in else []
     heading = studies.linked("plain", f"{ranks.lines_heading(imbalance)}:", names=names)
-    return card("The straggler's lines", heading, extra_time_points(straggler.lines))
+    return card("The straggler's lines", heading, *extra_time_points(straggler.lines))
 
 
 def _busy_time_card(study: RankStudy) -> Block | None:

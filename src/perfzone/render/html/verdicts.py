@@ -1,14 +1,12 @@
 """The page's verdicts: those that open the overview, and the one that opens a zone's view."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from perfzone._base.text import counted, list_some, shorten
 from perfzone.analysis.commands import explain_command
 from perfzone.analysis.explain.model import NAME_WIDTH, Explained, Findings, Rank, Statement
 from perfzone.analysis.explain.repeats import Told, say_once
 from perfzone.analysis.explain.tail import is_negligible
-from perfzone.analysis.lines.model import SourceLine
 from perfzone.analysis.model import Node, WaitingTail
 from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.profile import costliest_node
@@ -26,7 +24,7 @@ from perfzone.render.html.blocks import (
     table,
     words,
 )
-from perfzone.render.html.lines import source_text
+from perfzone.render.html.lines import quote
 from perfzone.render.html.links import Studies
 from perfzone.render.html.trees import Tree, describe_time
 from perfzone.render.outline import place
@@ -107,11 +105,7 @@ def _statement(
     tone: Tone, statement: Statement, studies: Studies, gpu: bool
 ) -> Iterator[Block | None]:
     yield studies.linked(tone, statement.text, names=statement.zones, gpu=gpu)
-    yield words("quote", *map(_quote, statement.source))
-
-
-def _quote(line: SourceLine) -> str:
-    return f"{Path(line.frame.file).name}:{line.frame.line}  {source_text(line.text.strip())}"
+    yield quote(statement.source)
 
 
 def verdict(findings: Findings, studies: Studies, gpu: bool) -> list[Block]:
@@ -181,5 +175,5 @@ def summary_of_unstudied(node: Node, spelling: str, overview: Overview) -> Block
     profile, name = overview.profile, spelling[:_MAX_NAME_IN_A_COMMAND]
     return {
         "facts": f"It took {describe_time(node)}.",
-        "command": explain_command([Path(overview.name)], name, profile.where, profile.span),
+        "command": explain_command(overview.recording, name, profile.where, profile.span),
     }

@@ -40,8 +40,8 @@ function drawCard({ title, half, blocks }, view) {
   return make("section", { class: classes({ card: true, half }) }, make("h2", {}, title), drawBlocks(blocks, view));
 }
 
-function drawFolded({ summary, detail, blocks }, view) {
-  return make("details", {}, make("summary", {}, make("b", {}, summary), make("span", {}, detail)), drawBlocks(blocks, view));
+function drawFolded({ summary, blocks }, view) {
+  return make("details", {}, make("summary", {}, summary), drawBlocks(blocks, view));
 }
 
 function drawVerdicts({ items }, view) {

@@ -158,7 +158,7 @@ function drawHistogram(block) {
 
   const resting = "Point at a bar to read it, and choose it to open its slowest call.";
   const plot = new Plot({ label: "How many calls took each duration", resting }, plan);
-  return make("div", {}, plot.element, make("details", {}, make("summary", {}, make("b", {}, "As a table")), table));
+  return make("div", {}, plot.element, make("details", {}, make("summary", {}, "As a table"), table));
 }
 
 DRAWERS.callsOverTime = ({ zone }) => plotCallsOverTime(zone).element;

@@ -25,7 +25,7 @@ function zoneLink(text, study) {
 
 // Shows as code any command or option that a sentence has between backticks.
 function withCode(text) {
-  const pieces = text.split(/`((?:perfzone|--)[^`]*)`/);
+  const pieces = text.split(/`((?:perfzone|run |--)[^`]*)`/);
   return pieces.map((piece, at) => (at % 2 ? make("code", {}, piece) : piece));
 }
 
