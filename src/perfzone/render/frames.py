@@ -73,7 +73,7 @@ def times_in_words(findings: Findings) -> Iterator[str]:
         yield _budget_in_words(findings.budget, findings.cpu.frames)
 
 
-def _where_it_grew(growth: Growth) -> str:
+def where_it_grew(growth: Growth) -> str:
     """The path of zones and its thread, as in "update > autosave, on MainThread"."""
     path = " > ".join(growth.path) or "outside any zone"
     thread = f"GPU queue {growth.thread}" if growth.gpu else growth.thread
@@ -164,7 +164,7 @@ def _slowest_lines(findings: Findings) -> Iterator[Text]:
         yield Text(f"  Frame {frame.index}: {format_ms(frame.ms)}, {_when_and_where(frame)}")
         for growth in frame.grew:
             extra = f"+{format_ms(growth.extra_ms)}"
-            where = shorten(printable(_where_it_grew(growth)), WIDTH - 13)
+            where = shorten(printable(where_it_grew(growth)), WIDTH - 13)
             yield Text(f"  {extra:>9}  {where}")
         if frame.culprit:
             yield from hanging(Text(" " * 4), frame.culprit.evidence)
