@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 from measuring import BUILD, MISSED, ROOT
 
+SCRIPTS = Path(__file__).parent
 OUTPUT = BUILD / "bench"
 TIMEOUT_SECONDS = 45 * 60
 LINES_OF_A_CRASH = 8
@@ -105,7 +106,7 @@ class Runner:
         start = time.monotonic()
         with figures.open("w") as stdout, log.open("w") as stderr:
             benchmark = subprocess.Popen(
-                [sys.executable, "-u", Path(__file__).with_name(script), *arguments],
+                [sys.executable, "-u", SCRIPTS / script, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,

@@ -4,6 +4,7 @@ The arguments are the numbers of calls, in millions.
 """
 
 import sys
+from pathlib import Path
 
 from measuring import PERFZONE, cost_of, judge, scratch
 from profiling import profile_command
@@ -60,34 +61,47 @@ globals()[sys.argv[1]](int(sys.argv[2]))
 SHAPES = ("unique", "nested", "tasks", "processes")
 
 
+def record(recording: Path, shape: str, millions: int) -> float:
+    """Returns the seconds."""
+    program = sys.executable, "-c", PROGRAM, shape, millions * 10**6
+    return cost_of(*program, PERFZONE_OUTPUT=recording, PERFZONE_MAX_SIZE="32G").seconds
+
+
+def measure(shape: str, millions: int, empty_seconds: float) -> list[tuple[str, float, float]]:
+    """Prints a row for each command on one shape, and returns the checks of `report --by`."""
+    label = f"{millions}M {shape}"
+    is_one_process = shape != "processes"  # Only such a shape has a target for its time.
+    with scratch() as recording, scratch() as other:
+        record(recording, shape, millions)
+        commands = {
+            "report --by": ("report", recording, "--by", "k"),
+            "report --where": ("report", recording, "--where", "k!=/route/1"),
+            "check": ("check", recording, "step: p99.9 < 1s"),
+        }
+        if is_one_process:
+            record(other, shape, millions)
+            commands["compare --by"] = "compare", recording, other, "--by", "k"
+        costs = {name: cost_of(*PERFZONE, *arguments) for name, arguments in commands.items()}
+        for name, cost in costs.items():
+            ratio = cost.seconds / empty_seconds
+            print(f"{label}, {name}: {cost.seconds:.2f} s, {ratio:.2f}x, {cost.mib:.0f} MiB")
+
+        checks = [(f"{label}: peak of --by in MiB", costs["report --by"].mib, MOST_MIB)]
+        if is_one_process:
+            ratio = costs["report --by"].seconds / empty_seconds
+            checks.append((f"{label}: --by / recording", ratio, MOST_RATIO))
+            if ratio > MOST_RATIO:
+                profile_command(label, *PERFZONE, *commands["report --by"])
+    return checks
+
+
 def main() -> int:
     checks = []
     for millions in map(int, sys.argv[1:] or ["10"]):
-        costs = {}
-        for shape in ("empty", *SHAPES):
-            with scratch() as rec:
-                variables = {"PERFZONE_OUTPUT": rec, "PERFZONE_MAX_SIZE": "32G"}
-                program = sys.executable, "-c", PROGRAM, shape, millions * 10**6
-                recording = cost_of(*program, **variables)
-                if shape == "empty":
-                    empty_seconds = recording.seconds
-                    continue
-                commands = {
-                    "report --by": ("report", rec, "--by", "k"),
-                    "report --where": ("report", rec, "--where", "k!=/route/1"),
-                    "check": ("check", rec, "step: p99.9 < 1s"),
-                    "compare --by": ("compare", rec, rec, "--by", "k"),
-                }
-                for name, arguments in commands.items():
-                    cost = costs[shape, name] = cost_of(*PERFZONE, *arguments)
-                    row, ratio = f"{millions}M {shape}, {name}", cost.seconds / empty_seconds
-                    print(f"{row}: {cost.seconds:.2f} s, {ratio:.2f}x, {cost.mib:.0f} MiB")
-                    if name == "report --by" and shape != "processes":
-                        checks.append((f"{row} / recording", ratio, MOST_RATIO))
-                        if ratio > MOST_RATIO:
-                            profile_command(row, *PERFZONE, *arguments)
-        largest = max(costs[shape, "report --by"].mib for shape in SHAPES)
-        checks.append((f"{millions}M, peak of --by in MiB", largest, MOST_MIB))
+        with scratch() as recording:
+            empty_seconds = record(recording, "empty", millions)
+        for shape in SHAPES:
+            checks += measure(shape, millions, empty_seconds)
     return judge(*checks)
 
 
