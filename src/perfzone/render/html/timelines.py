@@ -25,8 +25,8 @@ def timeline_card(profile: Profile, studies: Studies) -> Block | None:
     return card(
         "Over time",
         studies.linked("lead", usual, names=[timeline.zone]),
-        menu("series", options),
         plain_table(spell_rows(spells), columns.SPELLS) if spells else None,
+        menu("series", options),
     )
 
 
