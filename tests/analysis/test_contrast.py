@@ -219,6 +219,26 @@ def test_one_very_slow_call_among_ordinary_ones_has_its_line(waiting):
     assert line.evidence.endswith("samples, from only 1 call).")
 
 
+def test_one_very_slow_call_does_not_hide_that_the_others_were_at_its_line_too():
+    lengths_ms = iter([2000])
+    (line,) = compare(lambda _: [*USUAL, (at("handle:9"), next(lengths_ms, 25))], slow=10).lines
+    assert (line.line, line.only_in_calls) == (9, None)
+
+
+def test_a_few_samples_of_one_long_call_are_not_given_the_whole_gap():
+    """A history keeps few samples of each call. The nearly slow calls have more at that line."""
+    long_wait = at("handle:9", waiting="socket")
+    slow = [[(long_wait, 85)], *[[(at("handle:12"), 6)]] * 40]
+    calls = [*slow, *[[(long_wait, 5.5)]] * 400, *[[(at("handle:12"), 5)]] * 2000]
+    numbers = np.arange(len(calls))
+    found = contrast(
+        sample(calls, random.Random(1), period_ms=20),
+        numbers < len(slow),
+        is_nearly_slow=numbers < len(slow) + 400,
+    )
+    assert not found.lines
+
+
 def test_a_wait_in_a_library_names_the_function_that_the_user_called():
     library = "/usr/lib/python3.11"
     frames = [

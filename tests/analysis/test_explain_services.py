@@ -190,7 +190,7 @@ def test_an_n_plus_one_query_is_told_by_its_counts_and_its_line():
     assert found["verdict"][0] == (
         f"Slow requests run this query 41 times, where once is typical (an N+1 pattern): `{PRICE}`."
     )
-    assert found["verdict"][2].startswith("That happens at app.py:10 in view (")
+    assert found["verdict"][2].startswith("They do that at app.py:10 in view (")
     assert sum("app.py:10" in sentence for sentence in found["verdict"]) == 1
     assert found["parts"][0]["detail"] == PRICE
 
@@ -212,7 +212,7 @@ def test_a_generic_view_s_queries_are_not_blamed_on_what_passed_the_request_on(o
     stack += [f"{LIBRARY}/django/db/models/query.py:6 get", DRIVER]
     body = queries(lambda slow: 41 if slow else 1, lambda slow: 1, stack=stack)
     verdict = explained(serve(body, with_samples=True))["verdict"]
-    assert "That happens at rest_framework/fields.py:99 in get_attribute (" in verdict[2]
+    assert "They do that at rest_framework/fields.py:99 in get_attribute (" in verdict[2]
     assert sum(" samples" in sentence for sentence in verdict) == 1
 
 

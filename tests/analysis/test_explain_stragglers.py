@@ -68,6 +68,14 @@ def test_a_zone_that_grew_and_ended_last_is_the_cause(how, verb):
     assert abs(result["parts"][-1]["extra_ns"]) < MS
 
 
+def test_the_line_that_waits_for_a_straggler_is_not_a_second_cause():
+    result = found(record(fork_and_join(**waiting("lock")), with_samples=True))
+    assert [line["waiting"] for line in result["lines"]] == ["lock"]
+    assert [sentence for sentence in result["verdict"] if "app.py:5" in sentence] == [
+        "The slow calls do their waiting at app.py:5 in main."
+    ]
+
+
 def test_the_waits_of_a_child_zone_go_to_the_straggler():
     recording = record(fork_and_join(zones=["step", "barrier"], **BLOCKED), with_samples=False)
     assert causes(recording) == [WORK]

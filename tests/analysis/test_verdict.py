@@ -190,6 +190,20 @@ def test_a_zone_that_is_slow_for_running_another_keeps_its_finding():
     assert perfzone("report", "handmade").stdout.splitlines()[-1].endswith("handmade step")
 
 
+def test_zones_that_the_same_input_slows_share_one_finding():
+    def body(step, index, rng):
+        size = (12_000 if is_slow(index) else 1000) + rng.randrange(100)
+        step.thread.tag("tokens", size)
+        step.call("parse", us=size / 10)
+        step.call("compile", us=size / 12)
+        step.call("pad", us=10 + 200 * (size < 1005))
+
+    assert told(steps(body, 1000), "step", "parse", "compile", "pad") == [
+        ("parse", ["step", "compile"]),
+        ("pad", []),
+    ]
+
+
 def test_a_zone_that_calls_itself_does_not_lead_to_itself():
     recording = steps(nested("step"))
     assert recording.explain().as_dict()["next_command"].startswith("perfzone show")

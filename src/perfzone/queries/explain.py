@@ -40,6 +40,7 @@ from perfzone.analysis.explain.model import (
     Tail,
 )
 from perfzone.analysis.explain.next_steps import Asked, next_step, with_wider_tail
+from perfzone.analysis.explain.phrases import short
 from perfzone.analysis.explain.points import Point
 from perfzone.analysis.explain.predictors import Predictors, find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
@@ -53,6 +54,7 @@ from perfzone.analysis.explain.sampled import (
     without_lag,
     without_marks,
 )
+from perfzone.analysis.explain.sizes import per_item
 from perfzone.analysis.explain.spells import worst_spell
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import CloseLook, Split, Tested, is_negligible, split_calls
@@ -476,6 +478,7 @@ def _find_predictors(calls: ZoneCalls, tested: Tested, tail: Tail, clues: Clues)
         tested.is_slow,
         tail.typical_ns,
         tail.noun,
+        f" {per_item(short(calls.per))}" if calls.per else "",
         tested.weights,
     )
     return find_predictors(list_features(calls, sampled, clues), sample)

@@ -53,7 +53,7 @@ def with_stragglers(breakdown: Breakdown, found: Found, background: Background) 
             straggler, inside = _go_inside(
                 straggler, longer, found.usual_calls[cause.name], background
             )
-        proof = *cause.proof, Statement(growth), *inside
+        proof = *cause.proof, Statement(growth, zones=(cause.name,)), *inside
         return replace(cause, proof=proof, straggler=straggler)
 
     return replace(breakdown, causes=tuple(map(told, breakdown.causes)))

@@ -25,10 +25,14 @@ queries/explain.py reads the recording, and takes its calls through these module
     coincidences says what else happened during a burst
     ranking      puts all the causes in order
     culprits     adds what analysis/withheld finds behind a wait for a CPU, or behind slow faults
-    verdict      joins their sentences into the verdict
-    suggestions  says what to try next
+    points       chooses what the verdict tells, and with what it opens
+    verdict      puts their sentences together with its own `remarks`, and ranks them
+    next_steps   chooses the command with which it ends
+    suggestions  gives the advice that is not a command
+    repeats      says a finding once, where several zones or groups have it
 
-`allocating_lines` then adds where the allocations and collections that the verdict tells of were.
+`allocating_lines` finds where the allocations and collections among the causes were. The sentences
+share the wording of `phrases`, and `sizes` knows which tags are the size of an input.
 
 So there are two sorts of cause. A new *part of the time* needs an account in `accounts`, taken out
 of the others so that they still add up, and a suspect in `suspects.find_suspects`. A new

@@ -92,6 +92,7 @@ def as_causes(fit: Fit, partners: Sequence[Partner], sample: Sample) -> Iterator
             extra_ns=None,
             detail=split.words if is_category else None,
             event=feature.event,
+            side=None if feature.is_categorical else split.words,
             share_of_calls=sample.mean(split.marked, known),
         )
 
@@ -199,4 +200,5 @@ def _how_slow(marked: Mask, predicted_share: float, sample: Sample) -> str:
     if predicted_share < LEAST_EFFECT:
         return "Most of them are not slow, so there is more to it."
     usual = approx_duration(sample.median(sample.durations_ns, marked))
-    return f"They usually take {usual}, which can explain {share_of_extra(predicted_share)}."
+    share = share_of_extra(predicted_share)
+    return f"They usually take {usual}{sample.unit}, which can explain {share}."

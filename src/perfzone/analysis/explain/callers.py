@@ -63,7 +63,7 @@ def _usual_place(sampled: SampledSpans, spans: Sequence[Span]) -> Frame | None:
 
 def _join_line(cause: Cause, place: Frame, lines: Sequence[Line], text: str | None) -> Cause:
     """A line that stood out there is told with the cause, and without the driver's frames."""
-    words = f"That happens at {describe_frame(place)}"
+    words = f"They do that at {describe_frame(place)}"
     line = next((each for each in lines if _only_adds_figures(each, place)), None)
     if line:
         if line.extra_ns > _MUCH_MORE * (cause.extra_ns or 0):

@@ -51,7 +51,7 @@ class ColdStarts:
     of: str  # what they were the first of: "process", "thread", or the key of a tag
     at: Positions
     workers: Indices  # Those with the same number came one after another.
-    usual_ns: Floats  # for a later call of the same sort
+    usual_ns: Floats  # for a later call of the same sort, with any preemption
 
 
 class _Calls(NamedTuple):
@@ -95,7 +95,8 @@ def find_cold_starts(rows: Rows, zone: str, earliest: Positions, from_ns: int) -
     most_ns = max(extras_ns[cold].sum() for _, _, cold in found)
     for of, workers, cold in found:
         if len(cold) and extras_ns[cold].sum() >= _NEARLY_AS_MUCH * most_ns:
-            return ColdStarts(of, at[cold], workers[cold], usual_ns[cold])
+            later_ns = _usual_ns(durations_ns, processes, sorts)
+            return ColdStarts(of, at[cold], workers[cold], later_ns[cold])
     return None
 
 

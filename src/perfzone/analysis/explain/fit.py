@@ -34,6 +34,7 @@ class Sample:
     slow: Mask
     typical_ns: float
     noun: str  # the word for one of them
+    unit: str  # It follows a duration that is for each item, as in " per token".
     # A sample may have more than its share of slow calls. Those then all have one weight, so a mean
     # over them needs none. A test takes no notice of weights, as it is about the calls seen.
     weights: weighted.Weights = None

@@ -61,7 +61,7 @@ class NextStep:
 
 
 class Finding(NamedTuple):
-    """What a verdict opens with, so that two verdicts can be seen to say the same."""
+    """What a verdict says, in a form in which two verdicts can be compared."""
 
     kind: str  # that of a cause or a pattern, or "line"
     name: str
@@ -75,6 +75,7 @@ class Verdict:
     next_step: NextStep | None = None
     finding: Finding | None = None
     deeper_zone: str | None = None  # whose own slow calls hold most of the extra time
+    lesser_findings: frozenset[Finding] = frozenset()  # all those of its main evidence
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -134,6 +135,7 @@ class Cause:
     symptoms: tuple[Kind, ...] = ()  # for a resource: the parts in which its cost can appear
     culprit: Culprit | None = None  # what was behind it, by the notes of the machine
     straggler: Straggler | None = None
+    side: str | None = None  # for a number: whether the slow calls are "over" or "under" a bound
     share_of_calls: float | None = None  # for a tag or a process: of all, those that have it
     zones: tuple[str, ...] = ()  # that the summary names
     line: Line | None = None  # one of the findings' lines, if the proof tells it

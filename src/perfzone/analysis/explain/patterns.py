@@ -187,7 +187,8 @@ def _period(sequence: Succession, tail: Tail) -> Pattern | None:
         f"Every {ordinal(period)} {tail.noun} is slow, and takes about "
         f"{approx_duration(median_ns(period, phase))}."
     )
-    proof = f"Those {tail.noun}s are {hits / len(slow):.0%} of the slow ones."
+    share = "All" if hits == len(slow) else f"{hits / len(slow):.0%} of"
+    proof = f"{share} the slow {tail.noun}s are among those."
     return Pattern("period", period, summary, proof)
 
 
@@ -247,7 +248,7 @@ def _two_modes(durations: NDArray[Any], noun: str) -> Pattern | None:
         return None
     slower_share = 1 - cut / count
     words = (
-        f"The {noun}s are of two kinds: {1 - slower_share:.0%} take about "
+        f"The {noun}s are of two kinds: {100 - round(100 * slower_share)}% take about "
         f"{approx_duration(np.exp(low))}, and {slower_share:.0%} take about "
         f"{approx_duration(np.exp(high))}."
     )

@@ -117,7 +117,7 @@ def finding_of(point: Point) -> Finding:
     if isinstance(point, Pattern):
         return Finding(point.kind, "")
     if isinstance(point, Cause):
-        return Finding(point.kind, point.name, point.detail)
+        return Finding(point.kind, point.name, point.detail or point.side)
     holder = point.holder
     frame = next(named_frames(holder.stack if holder else point.stack), None)
     place = f"{frame.file}:{frame.line}" if frame else ""

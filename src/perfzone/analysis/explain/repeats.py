@@ -1,7 +1,7 @@
 """Says a finding once, at the deepest zone that it explains.
 
 A slow call makes every call around it slow, so the zones around it have the same finding. So do
-zones that have nothing to do with each other, if the finding is of the process or the machine.
+zones that have nothing to do with each other, if the finding is of the input or the machine.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from perfzone.analysis.explain.phrases import and_list, short
 from perfzone.analysis.explain.tail import is_negligible
 from perfzone.analysis.model import Node
 
-# These kinds of finding fall on whichever zone is running.
-_FROM_OUTSIDE = ("preempted", "loop", "holder", "gc")
+# These kinds of finding are of the input, the process or the machine, and not of a zone's code.
+_FROM_OUTSIDE = ("tag", "process", "cpu", "preempted", "loop", "holder", "gc")
 
 
 class Told(NamedTuple):
@@ -60,9 +60,11 @@ def repeats(outer: Explained, inner: Explained) -> bool:
     finding = outer.verdict.finding
     if not finding or outer.gpu != inner.gpu or not inner.tail or is_negligible(inner.tail):
         return False
-    if finding == inner.verdict.finding:
-        return inner.zone in outer.zones_inside or inner.zone == outer.verdict.deeper_zone
-    return finding.kind in ("child", "straggler") and inner.zone == outer.verdict.deeper_zone
+    is_same = finding == inner.verdict.finding
+    if inner.zone != outer.verdict.deeper_zone:
+        return is_same and inner.zone in outer.zones_inside
+    only_points_there = finding.kind in ("child", "straggler")
+    return is_same or only_points_there or finding in inner.verdict.lesser_findings
 
 
 def _share(one: Explained, other: Explained) -> bool:

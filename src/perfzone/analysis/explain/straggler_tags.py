@@ -56,10 +56,10 @@ def _marks(key: str, tag: pa.Array[Any], is_slow: Mask) -> Iterator[Mark]:
     commonest = np.bincount(codes[is_slow]).argmax()
     if levels[commonest] != UNSET:
         has_it = codes == commonest
+        of_slow, of_usual = (_how_many(has_it[group].mean()) for group in (is_slow, ~is_slow))
         words = (
-            f"Of that zone's slow calls, {has_it[is_slow].mean():.0%} have "
-            f"{name}={short(levels[commonest])}, which {has_it[~is_slow].mean():.0%} of its usual "
-            "ones have."
+            f"{of_slow.capitalize()} of that zone's slow calls have "
+            f"{name}={short(levels[commonest])}, and {of_usual} of its usual ones."
         )
         yield Mark(key, has_it, words)
     if not is_number(tag):
@@ -73,3 +73,7 @@ def _marks(key: str, tag: pa.Array[Any], is_slow: Mask) -> Iterator[Mark]:
             "typical."
         )
         yield Mark(key, numbers > np.quantile(usual, 1 - _FEW_OF_USUAL / 2), words)
+
+
+def _how_many(share: float) -> str:
+    return {0.0: "none", 1.0: "all"}.get(share, f"{share:.0%}")

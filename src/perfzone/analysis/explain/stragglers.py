@@ -189,7 +189,8 @@ def describe_growth(links: Sequence[Link]) -> tuple[Straggler, str]:
     """Its figures, and a sentence of them. A slow call's is a mean, as those of its parts are."""
 
     def takes(slow_ns: float) -> str:
-        return f"At those times, that zone takes {approx_duration(slow_ns)}"
+        zone = short(links[0].candidate.zone)
+        return f"At those times, the zone {zone} takes {approx_duration(slow_ns)}"
 
     workers = tuple(worker for worker, _ in _workers(links).most_common())
     if longer := with_longer_calls(links):

@@ -75,7 +75,14 @@ class Teller:
         ]
         opening = self._opening(opener) if opener else remarks.no_cause(pattern, self._tail.noun)
         finding = points.finding_of(opener) if opener else None
-        return Verdict(opening, _with_few_main(evidence), None, finding, _deeper_zone(facts.causes))
+        main = (each for each in self._points if self._rank(each) == Rank.MAIN)
+        return Verdict(
+            opening,
+            _with_few_main(evidence),
+            finding=finding,
+            deeper_zone=_deeper_zone(facts.causes),
+            lesser_findings=frozenset(map(points.finding_of, main)),
+        )
 
     def _opening(self, point: Point) -> Statement:
         opening = _summary(point, self._tail)
