@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfzone._base.service_names import REQUEST, ROUTE, STATUS, TASK, TASK_NAME
 from perfzone._base.units import parse_share
 from perfzone._replay import MOST_BUCKETS
 from perfzone.analysis.choice import Choice, with_period
@@ -56,7 +55,7 @@ from perfzone.analysis.explain.sampled import (
 )
 from perfzone.analysis.explain.sizes import per_item
 from perfzone.analysis.explain.spells import worst_spell
-from perfzone.analysis.explain.suggestions import Measured, suggest
+from perfzone.analysis.explain.suggestions import suggest
 from perfzone.analysis.explain.tail import CloseLook, Split, Tested, is_negligible, split_calls
 from perfzone.analysis.explain.verdict import Facts, Teller
 from perfzone.analysis.grouping import Slicing
@@ -66,7 +65,6 @@ from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
-from perfzone.analysis.pytorch_zones import is_collective, is_operator
 from perfzone.analysis.slicing import is_number
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.ranked import nearest_rank
@@ -78,16 +76,15 @@ from perfzone.queries.history import pick
 from perfzone.queries.inside_stragglers import with_stragglers
 from perfzone.queries.insides import Background, Insides
 from perfzone.queries.machines import read_notes
+from perfzone.queries.measured import what_was_measured
 from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.patterns import Patterns
 from perfzone.queries.stragglers import StragglerSearch
 from perfzone.queries.timelines import read_timeline
 from perfzone.queries.zone_calls import ZoneReader
-from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.kept.old_calls import has_old_calls
 from perfzone.recording.machine import Machine
-from perfzone.recording.process import Process
 from perfzone.recording.summary import read_history, read_summary
 
 _CLOSE_LOOKS_AT_PREEMPTION = 5  # times the usual, as they must outnumber the preempted calls
@@ -324,7 +321,8 @@ class _Explainer:
             )
         )
         verdict = teller.verdict()
-        advice = suggest(causes, lines, breakdown, self._measured(calls), without_preemption)
+        measured = what_was_measured(self._zone, calls, self._insides, self._machines)
+        advice = suggest(causes, lines, breakdown, measured, without_preemption)
         findings = replace(
             findings,
             verdict=verdict,
@@ -445,30 +443,6 @@ class _Explainer:
         accounts = self._insides.accounts(calls.positions(slowest))
         return calls.without_preemption(slowest, accounts.preempted_ns)
 
-    def _measured(self, calls: ZoneCalls) -> Measured:
-        events = calls.rows.events.values()
-        return Measured(
-            is_gpu=self._zone.gpu,
-            is_automatic=self._zone.automatic,
-            is_native=_is_native(self._zone.name, calls.rows.processes),
-            is_operator=is_operator(self._zone.name),
-            is_collective=is_collective(self._zone.name),
-            used_auto=any(map(_used_auto, calls.rows.processes)),
-            has_children=bool(self._insides.zones_inside),
-            has_tags=bool(calls.tags),
-            events=frozenset(event.full_name for event in events),
-            has_hardware_counters=any(
-                event.group or event.full_name == "instructions" for event in events
-            ),
-            has_other_threads=self._profile.thread_count > len(self._profile.processes),
-            has_other_processes=max(len(self._profile.processes), len(self._insides.stacks)) > 1,
-            has_samples=bool(self._insides.stacks),
-            has_notes=bool(self._machines),
-            is_served=_is_served(self._zone.name, calls),
-            used_otel=any(zone.name in CLIENT_ZONES for zone in self._profile.flat)
-            or any("otel" in dict(process.notes) for process in calls.rows.processes),
-        )
-
 
 def _find_predictors(calls: ZoneCalls, tested: Tested, tail: Tail, clues: Clues) -> Predictors:
     sampled = tested.indices
@@ -486,21 +460,3 @@ def _find_predictors(calls: ZoneCalls, tested: Tested, tail: Tail, clues: Clues)
 
 def _percentile_ns(calls: ZoneCalls, percent: int) -> float | None:
     return calls.ranked.at_rank(nearest_rank(calls.count, percent)) if calls.count else None
-
-
-def _is_served(zone: str, calls: ZoneCalls) -> bool:
-    """Whether it is a service's requests or a worker's tasks, and not just a zone of that name."""
-    if zone == REQUEST:
-        return ROUTE in calls.tags and STATUS in calls.tags
-    return zone == TASK and TASK_NAME in calls.tags
-
-
-def _is_native(name: str, processes: Sequence[Process]) -> bool:
-    """Whether every zone of that name was marked in C or C++."""
-    zones = (zone for process in processes for zone in process.zones.values())
-    return all(zone.native for zone in zones if zone.name == name)
-
-
-def _used_auto(process: Process) -> bool:
-    """An older recording has no such note, but only --auto omits zones."""
-    return "auto" in dict(process.notes) or bool(process.omitted_zones)

@@ -70,7 +70,7 @@ def waits_for_straggler(causes: Sequence[Cause], lines: Sequence[Line]) -> Itera
             yield line
 
 
-def opener(points: Sequence[Cause | Line], patterns: Sequence[Pattern]) -> Point | None:
+def opener(points: Sequence[Cause | Line], patterns: Sequence[Pattern], tail: Tail) -> Point | None:
     """The most useful of the strongest points. A warm-up is why its calls do what they do."""
     strongest = max((point.effect for point in points if isinstance(point, Cause)), default=0)
     for pattern in patterns:
@@ -78,6 +78,10 @@ def opener(points: Sequence[Cause | Line], patterns: Sequence[Pattern]) -> Point
             return pattern
     # A line at which calls wait for a CPU has done nothing to deserve it.
     points = [each for each in points if isinstance(each, Cause) or each.waiting != "cpu"] or points
+    # Whatever runs for longer is also preempted for longer, so the work is then the real cause.
+    of_work = [each for each in points if isinstance(each, Line) or each.kind != "preempted"]
+    if any(share_of_gap(each, tail) >= MOST for each in of_work):
+        points = of_work
     least = _NEAR_EQUAL * max((point.effect for point in points), default=0)
     near_equals = [point for point in points if point.effect >= least]
     return min(near_equals, key=_vagueness, default=None)
@@ -87,7 +91,7 @@ def _vagueness(point: Cause | Line) -> int:
     """Why the time was spent says more than where, and where says more than how."""
     if isinstance(point, Line):
         return 2 if is_blocked(point) else 4
-    if point.kind == "preempted":  # Whatever runs for longer is also preempted for longer.
+    if point.kind == "preempted":
         return 5
     if point.culprit or point.straggler or point.symptoms:
         return 0

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from perfzone.analysis.explain.model import Explained, Findings, Group, Rank, Statement
 from perfzone.analysis.explain.phrases import and_list, short
+from perfzone.analysis.explain.points import MOST
 from perfzone.analysis.explain.tail import is_negligible
 from perfzone.analysis.model import Node
 
@@ -62,9 +63,14 @@ def repeats(outer: Explained, inner: Explained) -> bool:
         return False
     is_same = finding == inner.verdict.finding
     if inner.zone != outer.verdict.deeper_zone:
-        return is_same and inner.zone in outer.zones_inside
+        holds_most = _all_extra_ns(inner) >= MOST * _all_extra_ns(outer)
+        return is_same and holds_most and inner.zone in outer.zones_inside
     only_points_there = finding.kind in ("child", "straggler")
     return is_same or only_points_there or finding in inner.verdict.lesser_findings
+
+
+def _all_extra_ns(explained: Explained) -> float:
+    return explained.tail.extra_ns * explained.tail.calls if explained.tail else 0
 
 
 def _share(one: Explained, other: Explained) -> bool:

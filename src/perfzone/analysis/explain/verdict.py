@@ -57,7 +57,7 @@ class Teller:
         self._waits = list(points.waits_for_straggler(facts.causes, facts.lines))
         lines = [line for line in facts.lines if line not in self._waits]
         self._points = points.to_tell(facts.causes, lines)
-        self.opener = points.opener(self._points, facts.patterns)
+        self.opener = points.opener(self._points, facts.patterns, facts.tail)
 
     def verdict(self) -> Verdict:
         facts, opener = self._facts, self.opener
@@ -198,7 +198,7 @@ class Teller:
         ]
         has_burst = any(pattern.kind == "burst" for pattern in facts.patterns)
         bursts = [each for each in hidden.patterns if each.kind == "burst" and not has_burst]
-        first = points.opener(new, ()) or next(iter(bursts), None)
+        first = points.opener(new, (), hidden.tail) or next(iter(bursts), None)
         if not first:
             return
         is_preempted = isinstance(self.opener, Cause) and self.opener.kind == "preempted"

@@ -332,7 +332,7 @@ class _Search:
         times_ns = self._slow.of_each_call(place.states) * self._slow.durations_ns
         # Beside one very long call, the others' time is small even if it made them slow.
         growths_ns = times_ns - self._typical_ns[place.states].sum()
-        is_slowed = growths_ns >= (self._slow.durations_ns - self._means.typical_ns) / 2
+        is_slowed = growths_ns >= self._means.typical_ns
         calls = int(np.count_nonzero((times_ns >= times_ns.mean() / 2) | is_slowed))
         has_many = self._slow.samples_in(place.states) >= _MANY_SAMPLES * calls
         return calls if has_many and calls <= self._slow.calls / 2 else None
