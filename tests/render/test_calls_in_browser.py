@@ -89,7 +89,7 @@ def test_a_slow_call_opens_with_all_that_is_known_of_it(screen, job):
         "kind": "table",
     }
     assert rows_in(card(page, "Counters").last)[0][:2] == ["cpu", "33.7ms"]
-    own, slow_line, *_ = waterfall_in(card(page, "Where its time went"))
+    own, _, slow_line, *_ = waterfall_in(card(page, "Where its time went"))
     assert own == ["parse", "0", "33.7ms"]
     assert slow_line[0].startswith("job.py:8 in parse (3")
     assert slow_line[0].endswith("return [resolve(token) for token in tokens]")
@@ -285,8 +285,8 @@ def test_the_field_reads_a_budget_as_the_flag_does(desktop, job):
 
 def test_a_zoom_limits_the_list_and_says_so(screen, job):
     page = open_job(screen, job, tab="Frames", **{"from": 0, "to": 200 * MS})
-    rows = listed(page, "Of those listed, 2 began in the span of the zoom.")
-    assert [row[0] for row in rows] == ["Frame 17", "Frame 7"]
+    rows = listed(page, "Of those listed, 3 began in the span of the zoom.")
+    assert [row[0] for row in rows] == ["Frame 27", "Frame 17", "Frame 7"]
 
 
 def test_of_too_many_frames_the_worst_are_listed_and_the_page_says_so(

@@ -17,6 +17,13 @@ function inDigits(number, digits) {
   return number.toLocaleString("en", { maximumSignificantDigits: digits, notation: isExtreme ? "scientific" : "standard" });
 }
 
+// Like toPrecision, but a number that is exactly halfway goes to the even digit, as in Python.
+function withPrecision(number, digits) {
+  if (!Number.isInteger(number * 8)) return number.toPrecision(digits);
+  const options = { minimumSignificantDigits: digits, maximumSignificantDigits: digits, roundingMode: "halfEven" };
+  return number.toLocaleString("en", options);
+}
+
 // As in "1.25ms", "45.8MiB" or "12,345". `unit` is "time", "size" or "count".
 function figure(unit, value, digits = 3) {
   const magnitude = Math.abs(value);
@@ -25,7 +32,7 @@ function figure(unit, value, digits = 3) {
   const isInFull = unit === "count" && (magnitude < COUNTS_IN_FULL_BELOW || digits >= DIGITS_IN_FULL);
   const [size, symbol] = isInFull ? [1, ""] : fitting;
   // A size of 1,000 bytes is under one of its unit, and has the decimals that 1 would.
-  if (size > 1) return (magnitude < size ? (value / size).toFixed(digits - 1) : (value / size).toPrecision(digits)) + symbol;
+  if (size > 1) return (magnitude < size ? (value / size).toFixed(digits - 1) : withPrecision(value / size, digits)) + symbol;
   const wholeDigits = String(Math.round(magnitude)).length;
   return inDigits(value, Math.max(digits, wholeDigits)) + symbol;
 }
