@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from handmade import File
 from helpers import MS, perfzone, rows
+from page_packs import calls_of, page_data
 from traces import chrome_slices, speedscope_slices
 
 import perfzone as pz
@@ -94,11 +95,11 @@ def test_explain_and_the_page_give_the_slowest_calls_the_same_times_and_processe
     text = perfzone("explain", "rec", "work", "--statistics").stdout
     assert re.search(r"at +1.835s.*rank 1 \(process 101 on node\)", text)
 
-    page = perfzone("report", "rec", "--format", "html").stdout
-    (zone,) = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["zones"]
-    assert "at 1.835s, in rank 1 (process 101 on node)" in str(zone)
-    starts = re.search(r"'start', [^]]*'values': (\[[^]]*\])", str(zone))
-    assert sorted(json.loads(starts[1])) == [call["at_ns"] for call in rows(job)]
+    page = page_data("rec")
+    facts = dict(calls_of(page, "work")[0]["facts"])
+    assert facts["began"].startswith("1.835s into the run")
+    assert (facts["rank"], facts["process"]) == ("1", "101 on node")
+    assert sorted(page["zones"][0]["dots"]["starts"]) == [call["at_ns"] for call in rows(job)]
 
 
 def test_a_wall_clock_that_is_set_during_the_run_moves_nothing():

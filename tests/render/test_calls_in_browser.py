@@ -301,7 +301,7 @@ def test_of_too_many_frames_the_worst_are_listed_and_the_page_says_so(
     monkeypatch.setattr(listing, "_MOST_SLOWEST", 450)
     monkeypatch.setattr(listing, "_RUNGS", 200)
     monkeypatch.setattr(drawn_frames, "MOST_DRAWN_FRAMES", 100)
-    monkeypatch.setattr(overview, "_FRAME_CLOSE_UPS", 3)
+    monkeypatch.setattr(drawn_frames, "_CLOSE_UPS", 3)
     study = overview.read_overview(recording._source, recording.report()._profile, budget="12ms")
     (tmp_path / "page.html").write_text(page_of(study))
 

@@ -23,6 +23,7 @@ from perfzone.recording.process import Process
 from perfzone.recording.sampled_spans import samples_of_threads
 
 MOST_DRAWN_FRAMES = 3000
+_CLOSE_UPS, _CLOSE_UPS_IF_LARGE = 1000, 200  # So many frames have lines and a timeline.
 
 
 def read_frame_study(
@@ -32,9 +33,8 @@ def read_frame_study(
     budget_ns: int | None,
     origin_ns: int,
     also_listed: Sequence[int],
-    close_ups: int,
 ) -> tuple[FrameStudy | None, list[Window]]:
-    """Also gives the times of the slowest few, for their timelines. There are `close_ups` of those.
+    """Also gives the times of the slowest few, for their timelines.
 
     `source` has no old calls. `also_listed` are the indices of the frames that another chart draws.
     """
@@ -55,6 +55,7 @@ def read_frame_study(
 
     itemized, items = read_frame_items(source, totals, totals.process.file, indices[at].tolist())
     typical = typical_frame(totals)
+    close_ups = _CLOSE_UPS_IF_LARGE if background.is_large else _CLOSE_UPS
     closest = [totals.span(each) for each in at[: min(close_ups, slowest)].tolist()]
     listed = ListedFrames(
         indices=indices[at].tolist(),

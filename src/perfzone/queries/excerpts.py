@@ -88,11 +88,6 @@ def by_time(source: Source, processes: Sequence[Process], text: str) -> Extract:
     return Extract(replace(source, excerpts=excerpts), _Span(from_ns, to_ns))
 
 
-def in_span(source: Source, process: Process, from_ns: int, to_ns: int) -> Source:
-    """Narrow to one process, and to a span on its own clock."""
-    return replace(source, excerpts={process.file: _Excerpt(from_ns, to_ns)})
-
-
 def _excerpt_of_span(span: _Span, shift_ns: int) -> _Excerpt:
     """Move a span from the clock that all processes share to one process's own."""
     return _Excerpt(max(span.from_ns - shift_ns, 0), max(span.to_ns - shift_ns, 0))

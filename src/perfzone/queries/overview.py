@@ -19,6 +19,7 @@ from perfzone.analysis.page.downsample import downsample, histogram_of, points_o
 from perfzone.analysis.page.heat import heat_maps
 from perfzone.analysis.page.lanes import lanes_of
 from perfzone.analysis.page.model import (
+    FrameStudy,
     LineStudy,
     MachineStudy,
     Overview,
@@ -29,7 +30,7 @@ from perfzone.analysis.page.rank_slices import slices_of
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node
 from perfzone.analysis.ranks.model import Imbalance
-from perfzone.queries.drawn_calls import read_drawn_calls
+from perfzone.queries.drawn_calls import Window, read_drawn_calls
 from perfzone.queries.drawn_frames import MOST_DRAWN_FRAMES, read_frame_study
 from perfzone.queries.explain import Request, describe_unkept, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget
@@ -52,10 +53,9 @@ _CALL_BUDGET = 80_000_000
 _MIN_STUDIES = 8
 _MAX_STUDIES = 40
 
-# The drawn calls have about so many calls in them, and so many frames have a timeline. A large
-# recording has fewer, as most of the time that its page may take goes to reading it.
+# The drawn calls have about so many calls in them. A large recording has fewer, as most of the time
+# that its page may take goes to reading it.
 _MEMBERS, _MEMBERS_IF_LARGE = 30_000, 5000
-_FRAME_CLOSE_UPS, _FRAME_CLOSE_UPS_IF_LARGE = 500, 200
 # The slow calls, which are all drawn, may be far larger than the average.
 _ALLOWANCE_FOR_LARGE_CALLS = 2
 
@@ -84,23 +84,13 @@ def read_overview(
     nodes = _zones_to_study(shown, whole.calls)
     timed = with_period(choice, source)
     machines = read_notes(source, whole.processes)
+    origin_ns = wall_origin_ns([process for process, _ in summary.processes], source.from_ns)
+    # These come first, as a million frames take much memory for a while, and little is in use yet.
+    ranks, frames, windows = _ranks_and_frames(background, recent, choice, budget_ns, origin_ns)
+
     members = _MEMBERS_IF_LARGE if background.is_large else _MEMBERS
     dots = dots_of_each(nodes, whole, members)
     studies = list(_studies(background, summary, machines, nodes, dots, Slicing(timed), progress))
-    living = whole if source is recent else build_profile(read_summary(recent, False))
-    ranks = {process.rank for process in living.processes if process.rank is not None}
-    totals = find_frames(recent, choice=choice) if living.frames else FrameTotals.empty()
-    origin_ns = wall_origin_ns([process for process, _ in summary.processes], source.from_ns)
-    rank_study = None
-    if len(ranks) > 1:
-        imbalance = read_imbalance(narrow(recent, choice), None, ignore_progress)
-        rank_study = _rank_study(imbalance, studies, totals, origin_ns)
-
-    of_ranks = [frame.index for frame in rank_study.frames] if rank_study else []
-    close_ups = _FRAME_CLOSE_UPS_IF_LARGE if background.is_large else _FRAME_CLOSE_UPS
-    frames, windows = read_frame_study(
-        background, recent, totals, budget_ns, origin_ns, of_ranks, close_ups
-    )
     heads = [head for study in studies for head in study.points.heads]
     most_members = _ALLOWANCE_FOR_LARGE_CALLS * members
     calls, in_frames = read_drawn_calls(background, summary, machines, heads, windows, most_members)
@@ -113,7 +103,7 @@ def read_overview(
         calls=calls,
         frames=frames,
         in_frames=in_frames,
-        ranks=rank_study,
+        ranks=ranks and replace(ranks, calls=_slowest_of_each_rank(ranks.imbalance, studies)),
         lines=_line_study(background, shown, choice),
         machine=_machine_study(source, whole, machines, timed),
     )
@@ -222,9 +212,24 @@ def _machine_study(
     return MachineStudy(hosts[:_MAX_HOSTS_DRAWN], len(hosts))
 
 
-def _rank_study(
-    imbalance: Imbalance, studies: Sequence[Study], totals: FrameTotals, origin_ns: int
-) -> RankStudy:
+def _ranks_and_frames(
+    background: Background, recent: Source, choice: Choice, budget_ns: int | None, origin_ns: int
+) -> tuple[RankStudy | None, FrameStudy | None, list[Window]]:
+    """`recent` has no old calls. The windows are those of the frames that get a timeline."""
+    living = background.profile
+    if recent is not background.source:
+        living = build_profile(read_summary(recent, False))
+    totals = find_frames(recent, choice=choice) if living.frames else FrameTotals.empty()
+    ranks = None
+    if len({process.rank for process in living.processes} - {None}) > 1:
+        imbalance = read_imbalance(narrow(recent, choice), None, ignore_progress)
+        ranks = _rank_study(imbalance, totals, origin_ns)
+    of_ranks = [frame.index for frame in ranks.frames] if ranks else []
+    return ranks, *read_frame_study(background, recent, totals, budget_ns, origin_ns, of_ranks)
+
+
+def _rank_study(imbalance: Imbalance, totals: FrameTotals, origin_ns: int) -> RankStudy:
+    """Its calls are not yet known."""
     spans = list(totals.spans())
     shift_ns = totals.wall_shift_ns - origin_ns
     starts_ns = {span.number: span.start_ns + shift_ns for span in spans}
@@ -233,7 +238,7 @@ def _rank_study(
     plotted = [frames[at] for at in downsample(max_busy_ns, MOST_DRAWN_FRAMES)]
     return RankStudy(
         imbalance,
-        _slowest_of_each_rank(imbalance, studies),
+        [],
         plotted,
         [starts_ns[frame.index] for frame in plotted],
         slices_of(imbalance, starts_ns, spans[-1].duration_ns) if spans else None,

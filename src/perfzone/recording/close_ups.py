@@ -28,13 +28,13 @@ _CALL = np.dtype(
 
 
 def find_calls(
-    source: Source, process: Process, close_ups: NDArray[np.void]
+    source: Source, process: Process, close_ups: NDArray[np.void], least_share: float = LEAST_SHARE
 ) -> tuple[NDArray[np.void], NDArray[np.void]]:
     """A tally for each close-up, and the calls that were kept for them all.
 
     The close-ups may be in any order, and need no `least_ns` or `max_to_ns`.
     """
-    share_ns = ((close_ups["to_ns"] - close_ups["from_ns"]) * LEAST_SHARE).clip(1)
+    share_ns = ((close_ups["to_ns"] - close_ups["from_ns"]) * least_share).clip(1)
     bits = np.log2(share_ns).astype(np.int64) // _BITS_BETWEEN_GROUPS * _BITS_BETWEEN_GROUPS
     order = np.lexsort((close_ups["from_ns"], bits))
     given = close_ups[order]

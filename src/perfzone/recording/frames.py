@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import array
 import functools
+import itertools
 import os
 import struct
 import time
@@ -137,7 +138,8 @@ class FrameTotals:
 
     def slowest(self) -> list[FrameSpan]:
         """The few frames that have a place among the slowest, in that order."""
-        places = [at for at, rank in enumerate(self.column("slow_rank")) if rank >= 0]
+        is_slowest = map(TYPICAL.__lt__, self.column("slow_rank"))
+        places = itertools.compress(itertools.count(), is_slowest)
         return sorted(map(self.span, places), key=lambda span: span.slow_rank)
 
     def thread_name(self, number: int) -> str:

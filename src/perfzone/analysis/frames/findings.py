@@ -223,7 +223,7 @@ def places_of_rows(totals: FrameTotals) -> Iterator[Place]:
 
 def typical_frame(totals: FrameTotals) -> TypicalFrame | None:
     """None if there are too few frames to call any typical."""
-    is_typical = (rank == TYPICAL for rank in totals.column("slow_rank"))
+    is_typical = map(TYPICAL.__eq__, totals.column("slow_rank"))
     durations_ns = array.array("q", itertools.compress(totals.column("duration_ns"), is_typical))
     if not durations_ns:
         return None
