@@ -14,8 +14,8 @@ def zone_view(study: Study, overview: Overview, studies: Studies) -> list[Block]
     node, explained = study.node, study.explained
     return blocks.present(
         verdict_card(study, overview, studies),
+        *chart_cards(studies.number_of(node), overview),
         card("The slow calls, against typical ones", parts_table(explained, studies)),
         *contrast_cards(study),
-        *chart_cards(studies.number_of(node), overview),
         slowest_calls_card(study, overview),
     )
