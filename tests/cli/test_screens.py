@@ -121,6 +121,7 @@ TABLES = {
     "explain service request --statistics": "slow typical extra share correlation",
     "show service": "start time",
     "ranks rec": "ranks calls min mean max imbalance straggler mean_busy max_busy",
+    "frames rec": "Duration Percent calls cpu faults switches",
     "top service": "calls/s share p50 p99 max cpu",
     "compare service later --by route": "base head change interval calls",
     "check service query:duration<2ms": "at for",
@@ -130,8 +131,9 @@ TABLES = {
 
 @pytest.mark.parametrize("command", TABLES)
 def test_each_column_is_defined_once_and_all_fits_80_columns(command):
-    record_service()
-    record_service("later", seed=2)
+    record_service(count=300)
+    if "later" in command:
+        record_service("later", seed=2, count=300)
     jobs.write_job([[10, 40]] * 3)
     if "stragglers" in command:
         handmade_stragglers.record(handmade_stragglers.slow_read)
@@ -140,8 +142,9 @@ def test_each_column_is_defined_once_and_all_fits_80_columns(command):
     for heading in TABLES[command].split():
         definition = rf"(?:^|\.  ){re.escape(heading.replace('_', ' '))}: \w"
         assert re.search(definition, text, re.MULTILINE), f"{heading} is not defined in\n{text}"
-    prose, _, _ = text.partition("Statistics for")  # IREE's layout is as wide as it is.
-    assert max(map(cell_len, prose.splitlines())) <= 80, text
+    # IREE's statistics and the headings of ernie's trees keep their own layouts.
+    lines = text.partition("Statistics for")[0].splitlines()
+    assert max(cell_len(line) for line in lines if not line.endswith(" frames)")) <= 80, text
     assert text.count("p50: ") <= 1
 
 

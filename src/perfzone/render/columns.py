@@ -112,6 +112,7 @@ AVERAGE_FRAME: Meanings = {
     "share": "of that frame",
     "calls": "in the average frame",
 }
+FRAME_TREE: Meanings = {"Duration": AVERAGE_FRAME["time"], "Percent": AVERAGE_FRAME["share"]}
 GROWTH: Meanings = {
     "in this frame": "the zone's time, less the zones inside",
     "typically": "the same in a typical frame",

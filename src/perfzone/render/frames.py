@@ -33,7 +33,7 @@ from perfzone.analysis.frames.findings import (
 )
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.recording.labels import process_label
-from perfzone.render.columns import AVERAGE_FRAME, event_meaning
+from perfzone.render.columns import AVERAGE_FRAME, FRAME_TREE, event_meaning
 from perfzone.render.table import WIDTH, Legend, heading_of, room_beside, side_by_side
 from perfzone.render.text import hanging, paragraph
 
@@ -53,6 +53,8 @@ def frames_lines(
     if not findings.cpu.frames:
         yield Text("No frame has finished. Call pz.frame() once in each turn of the main loop.")
     else:
+        yield from Legend().define(FRAME_TREE, FRAME_TREE)
+        yield Text()
         yield from _counter_tables(findings, cpu)
         for sentence in times_in_words(findings):
             yield from paragraph(sentence)

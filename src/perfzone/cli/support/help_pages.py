@@ -56,7 +56,7 @@ Record a program. The report ends with the command to run next:
     perfzone run app.py
 If it has no zones, make zones of its own functions:
     perfzone run --auto app.py
-See why the slow calls are slow, in the newest recording here:
+Then explain the slow calls of the newest recording here:
     perfzone explain"""
 _CLOSING = (
     "A zone is a named part of a program, such as a function marked with @pz.zone.",

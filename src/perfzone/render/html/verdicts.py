@@ -11,7 +11,8 @@ from perfzone.analysis.model import Node, WaitingTail
 from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.profile import costliest_node
 from perfzone.render import columns
-from perfzone.render.explanation import describe_throughput, part_rows
+from perfzone.render.explanation import describe_throughput
+from perfzone.render.explanation_tables import part_rows
 from perfzone.render.html.blocks import (
     Block,
     Tone,
