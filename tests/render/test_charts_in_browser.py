@@ -109,15 +109,17 @@ def test_a_dot_and_a_bar_of_each_chart_open_their_call(screen, open_job, parses)
     against.get_by_role("combobox").select_option("tag.kind")
     categories = Chart(screen, against)
     (place,) = (mark for mark in categories.marks() if mark[0] == call.ns)
+    categories.hover(*place)
+    categories.wait_for_readout("with tag.kind code")
     categories.press(*place)
     assert chosen_call(page) == expected
-    assert categories.readout().endswith("with tag.kind code")
 
     # The last bar has two calls.
     histogram = Chart(screen, card(page, "Durations"))
+    histogram.hover(parses[1].ns)
+    histogram.wait_for_readout("2 calls took")
     histogram.press(parses[1].ns)
     assert chosen_call(page) == ("parse", parses[0].start, parses[0].ns)
-    assert histogram.readout().startswith("2 calls took")
 
 
 def test_a_press_far_from_any_dot_only_reads_out_the_nearest(screen, open_job, parses):
@@ -143,9 +145,10 @@ def test_frames_and_ranks_open(screen, open_job, job):
     assert by_frame.marks() == [(each["index"], each["max_busy_ns"]) for each in found["frames"]]
     by_frame.press(*by_frame.marks()[47])
     assert chosen_frame(page) == 47
+    bars.hover(SLOW_RANK)
+    bars.wait_for_readout(f"Rank {SLOW_RANK} was busy for")
     bars.press(SLOW_RANK)
     assert chosen_call(page)[2] >= parse_ns(SLOW_RANK, SLOW_FRAMES[-1])
-    assert bars.readout().startswith(f"Rank {SLOW_RANK} was busy for")
 
 
 def test_a_drag_zooms_every_chart_until_the_reader_goes_back(screen, open_job, parses):
