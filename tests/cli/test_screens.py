@@ -142,9 +142,9 @@ def test_each_column_is_defined_once_and_all_fits_80_columns(command):
     for heading in TABLES[command].split():
         definition = rf"(?:^|\.  ){re.escape(heading.replace('_', ' '))}: \w"
         assert re.search(definition, text, re.MULTILINE), f"{heading} is not defined in\n{text}"
-    # IREE's statistics and the headings of ernie's trees keep their own layouts.
+    # IREE's statistics and the heading of ernie's trees keep their own layouts.
     lines = text.partition("Statistics for")[0].splitlines()
-    assert max(cell_len(line) for line in lines if not line.endswith(" frames)")) <= 80, text
+    assert max(cell_len(line) for line in lines if "Duration (ms)" not in line) <= 80, text
     assert text.count("p50: ") <= 1
 
 
@@ -193,6 +193,11 @@ def test_a_report_ends_with_one_command_that_works():
         command = last_command(screen("report", path))
         assert command[:2] == [expected, path]
         assert screen(*command)
+
+
+def test_a_jobs_frames_are_said_to_be_added_up():
+    jobs.write_job([[10, 10]] * 3)
+    assert "The run has 6 frames over all its processes" in screen("report", "rec")
 
 
 def test_a_run_ends_with_its_command_after_the_recordings_name():

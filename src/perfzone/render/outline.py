@@ -181,7 +181,10 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     if len(ranks) > 1:
         yield f"The table adds up {len(ranks):,} ranks, which `perfzone ranks` compares."
     if profile.frames:
-        yield f"The run has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
+        frames = counted(profile.frames, "frame")
+        if len(profile.processes) > 1:
+            frames += " over all its processes"
+        yield f"The run has {frames}, which `perfzone frames` shows."
 
     accuracy = f"p50 and p99 are exact to {profile.percentile_error:.1%}."
     if profile.stall_ns:
