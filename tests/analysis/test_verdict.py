@@ -6,7 +6,7 @@ import shlex
 
 import handmade
 import pytest
-from explaining import found, is_slow, steps
+from explaining import PREEMPTED, found, is_slow, steps
 from helpers import error_line, perfzone
 
 import perfzone as pz
@@ -92,10 +92,24 @@ def test_a_small_cause_is_not_passed_off_as_the_cause():
     assert opening.startswith("No main cause was found, but slow calls stop and wait")
 
 
+def test_a_wait_for_a_cpu_that_stretches_every_call_alike_does_not_open():
+    def body(step, index, _):
+        work_us = 3000 * is_slow(index)
+        if work_us:
+            step.call("load", us=work_us)
+        step.wait(3 * (100 + work_us), PREEMPTED)
+
+    result = found(steps(body))
+    assert result["causes"][0]["kind"] == "preempted"
+    assert result["verdict"][0] == "Slow calls run the zone load, which typical ones do not."
+
+
 def test_a_child_that_only_some_slow_calls_run_is_counted_in_those():
     def body(step, index, _):
-        if is_slow(index):
-            step.call("load", us=3000) if index % 40 < 20 else step.wait(2900)
+        if is_slow(index) and index % 40 < 20:
+            step.call("load", us=3000)
+        elif is_slow(index):
+            step.wait(2990)
 
     evidence = [cause["evidence"] for cause in found(steps(body, 1000))["causes"]]
     assert any("calls run the zone load, which typical ones do not." in each for each in evidence)

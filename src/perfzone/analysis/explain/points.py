@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Finding, Pattern, Tail
+from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Finding, Part, Pattern, Tail
 from perfzone.analysis.explain.ranking import is_symptom
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.lines.wording import named_frames
@@ -70,7 +70,21 @@ def waits_for_straggler(causes: Sequence[Cause], lines: Sequence[Line]) -> Itera
             yield line
 
 
-def opener(points: Sequence[Cause | Line], patterns: Sequence[Pattern], tail: Tail) -> Point | None:
+def own_gap_share(parts: Sequence[Part], tail: Tail) -> float:
+    """The share of the extra time that is left, without a wait for a CPU that only keeps pace.
+
+    On a machine that is always busy every call is stretched alike, which tells none apart.
+    """
+    for part in parts:
+        if part.kind == "preempted" and 0 < part.extra_ns < tail.extra_ns:
+            keeps_pace = part.typical_ns * tail.mean_ns >= _NEARLY * part.slow_ns * tail.typical_ns
+            return 1 - part.extra_ns / tail.extra_ns if keeps_pace and part.typical_ns else 1
+    return 1
+
+
+def opener(
+    points: Sequence[Cause | Line], patterns: Sequence[Pattern], tail: Tail, own_share: float = 1
+) -> Point | None:
     """The most useful of the strongest points. A warm-up is why its calls do what they do."""
     strongest = max((point.effect for point in points if isinstance(point, Cause)), default=0)
     for pattern in patterns:
@@ -80,7 +94,7 @@ def opener(points: Sequence[Cause | Line], patterns: Sequence[Pattern], tail: Ta
     points = [each for each in points if isinstance(each, Cause) or each.waiting != "cpu"] or points
     # Whatever runs for longer is also preempted for longer, so the work is then the real cause.
     of_work = [each for each in points if isinstance(each, Line) or each.kind != "preempted"]
-    if any(share_of_gap(each, tail) >= MOST for each in of_work):
+    if any(share_of_gap(each, tail) >= MOST * own_share for each in of_work):
         points = of_work
     least = _NEAR_EQUAL * max((point.effect for point in points), default=0)
     near_equals = [point for point in points if point.effect >= least]

@@ -12,7 +12,16 @@ from perfzone._base.text import approx_duration
 from perfzone.analysis.explain import points, remarks
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
-from perfzone.analysis.explain.model import Cause, Findings, Pattern, Rank, Statement, Tail, Verdict
+from perfzone.analysis.explain.model import (
+    LEAST_EFFECT,
+    Cause,
+    Findings,
+    Pattern,
+    Rank,
+    Statement,
+    Tail,
+    Verdict,
+)
 from perfzone.analysis.explain.phrases import as_clause, slow_ones
 from perfzone.analysis.explain.points import MOST, Point
 from perfzone.analysis.explain.predictors import Predictors
@@ -57,7 +66,9 @@ class Teller:
         self._waits = list(points.waits_for_straggler(facts.causes, facts.lines))
         lines = [line for line in facts.lines if line not in self._waits]
         self._points = points.to_tell(facts.causes, lines)
-        self.opener = points.opener(self._points, facts.patterns, facts.tail)
+        parts = facts.breakdown.parts if facts.breakdown else ()
+        self._own_share = points.own_gap_share(parts, facts.tail)
+        self.opener = points.opener(self._points, facts.patterns, facts.tail, self._own_share)
 
     def verdict(self) -> Verdict:
         facts, opener = self._facts, self.opener
@@ -86,7 +97,7 @@ class Teller:
 
     def _opening(self, point: Point) -> Statement:
         opening = _summary(point, self._tail)
-        if points.share_of_gap(point, self._tail) >= _LEAST_SHARE_OF_MAIN_CAUSE:
+        if points.share_of_gap(point, self._tail) >= _LEAST_SHARE_OF_MAIN_CAUSE * self._own_share:
             return opening
         return replace(opening, text=f"No main cause was found, but {as_clause(opening.text)}")
 
@@ -114,7 +125,9 @@ class Teller:
         return Rank.SECONDARY if is_zone and has_line else Rank.MAIN
 
     def _rank_of_pattern(self, pattern: Pattern) -> Rank:
-        return Rank.MINOR if self.opener and pattern.kind == "modes" else Rank.SECONDARY
+        is_slight = pattern.effect is not None and pattern.effect < LEAST_EFFECT
+        says_nothing_new = self.opener is not None and pattern.kind == "modes"
+        return Rank.MINOR if is_slight or says_nothing_new else Rank.SECONDARY
 
     def _tell(self, point: Cause | Line, rank: Rank) -> Iterator[Statement]:
         """A point that does not open is one statement."""

@@ -131,8 +131,7 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
 
 def describe_line(line: Line) -> str:
     """Where it is, and what it waited for."""
-    stack = without_system_call(line.stack) if line.waiting else line.stack
-    place = describe_place(stack, before_native="mostly in")
+    place = describe_place(_telling_stack(line), before_native="mostly in")
     if line.is_spread:
         is_anywhere = is_imposed(line.waiting, line.holder)
         place += " and other lines" if is_anywhere else " and elsewhere in that function"
@@ -143,27 +142,34 @@ def describe_line(line: Line) -> str:
 
 def describe_deed(line: Line) -> str:
     """What the slow calls do there, to follow "Slow calls". It names only the user's own lines."""
-    holder, place = line.holder, _nearest_place(line.stack)
-    if line.is_spread and not is_imposed(line.waiting, holder):
-        place = f"in {shorten(line.function, _NAME_WIDTH)}, mostly {place.partition(' in ')[0]}"
+    if line.holder:
+        return _wait_for_holder(line.waiting, line.holder)
+    stack = _telling_stack(line)
+    place = _nearest_place(stack)
+    if line.is_spread and not is_imposed(line.waiting, None):
+        place += " and elsewhere in that function"
     if line.waiting is None:
         return f"spend their extra time running the code {place}"
-    if holder and holder.is_collecting:
-        held = "the event loop" if line.waiting == "await" else "the GIL"
-        return f"wait for {held}, which Python's garbage collector holds"
-    if holder:
-        held_at = f" {_nearest_place(holder.stack)}" if holder.stack else ""
-        thread = f"thread {shorten(holder.thread, _NAME_WIDTH)}"
-        if line.waiting == "await":
-            return f"wait for the event loop, which another task blocks{held_at}"
-        held = "Python's GIL" if line.waiting == "gil" else "a lock"
-        return f"wait for {held}, which {thread} holds{held_at}"
     if line.on == CONNECTION_POOL:
         return f"wait for a connection {place}, as the pool has none free"
-    if line.waiting in _DEEDS:
-        return f"{_DEEDS[line.waiting]} {place}"
-    wait = describe_wait(line.waiting, line.on).removeprefix("waiting")
-    return f"wait{wait}{',' if line.on else ''} {place}"
+    wait = describe_wait(line.waiting, line.on)
+    deed = _DEEDS.get(line.waiting) or f"wait{wait.removeprefix('waiting')}"
+    return f"{deed}{',' if line.on else ''} {place}" if stack else deed
+
+
+def _wait_for_holder(waiting: str | None, holder: Holder) -> str:
+    if holder.is_collecting:
+        held = "the event loop" if waiting == "await" else "the GIL"
+        return f"wait for {held}, which Python's garbage collector holds"
+    place = f" {_nearest_place(holder.stack)}" if holder.stack else ""
+    if waiting == "await":
+        return f"wait for the event loop, which another task blocks{place}"
+    held = "Python's GIL" if waiting == "gil" else "a lock"
+    return f"wait for {held}, which thread {shorten(holder.thread, _NAME_WIDTH)} holds{place}"
+
+
+def _telling_stack(line: Line) -> Stack:
+    return without_system_call(line.stack) if line.waiting else line.stack
 
 
 def _nearest_place(stack: Stack) -> str:
@@ -185,18 +191,23 @@ def line_evidence(line: Line, whole: str = "the extra time") -> str:
 
 def line_proof(line: Line) -> str:
     """The same, for a verdict that has opened with `describe_deed`."""
-    stack = without_system_call(line.stack) if line.waiting else line.stack
-    place = describe_place(stack, before_native="mostly in")
-    if line.holder:
-        place = f"in that wait, {place}{' and other lines' if line.is_spread else ''}"
-        if len(list(named_frames(line.holder.stack))) > 1 and not line.holder.is_collecting:
-            inside = describe_place(line.holder.stack).removeprefix(
-                _nearest_place(line.holder.stack)
-            )
-            return f"{_with_figures(line, 'the extra time', place)} The holder was there{inside}."
+    stack, holder = _telling_stack(line), line.holder
+    if not stack:
+        place = "in that wait"
+    elif holder:
+        place = f"in that wait, {describe_place(stack, before_native='mostly in')}"
+        place += " and other lines" if line.is_spread else ""
     else:
-        place = f"spent there{place.removeprefix(_nearest_place(stack))}"
-    return _with_figures(line, "the extra time", place)
+        place = f"spent there{_further_in(stack)}"
+    words = _with_figures(line, "the extra time", place)
+    if holder and not holder.is_collecting and (further := _further_in(holder.stack)):
+        words += f" The holder was at the line named{further}."
+    return words
+
+
+def _further_in(stack: Stack) -> str:
+    """What follows the nearest place, such as ", inside json/decoder.py:353 in raw_decode"."""
+    return describe_place(stack, before_native="mostly in").removeprefix(_nearest_place(stack))
 
 
 def _with_figures(line: Line, whole: str, place: str) -> str:
