@@ -200,10 +200,11 @@ def test_a_drag_over_frames_zooms_by_their_time_and_limits_the_ranks(
     page = open_job(tab="Ranks", **{"from": frame_starts[40], "to": frame_starts[50]})
     bars, by_frame = charts_in(screen, page.locator("main"))
     assert [index for index, _ in by_frame.marks()] == list(range(40, 50))
-    assert "These bars are of frames 40 to 49." in page.inner_text("main")
+    assert "These bars are of frames 40 to 49," in page.inner_text("main")
     # The slow rank is the busiest in one of them, and all ranks take about 6 ms in the others.
     slow_ns = parse_ns(SLOW_RANK, 47) + 3 * MS
-    assert bars.marks()[SLOW_RANK][1] == pytest.approx(9 * 6.1 * MS + slow_ns, rel=0.02)
+    expected_ns = [61 * MS, 61 * MS, 9 * 6.1 * MS + slow_ns]
+    assert [ns for _, ns in bars.marks()] == pytest.approx(expected_ns, rel=0.02)
     bars.press(SLOW_RANK)
     assert chosen_call(page)[1] == frame_starts[47]
 

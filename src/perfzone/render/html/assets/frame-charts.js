@@ -99,7 +99,7 @@ function busyInSpan({ busy, slices }, span) {
   if (end <= first) return { busy: [] };
   return {
     busy: slices.busy_ns.map((times) => times && sumOf(times.slice(first, end))),
-    note: `These bars are of frames ${slices.indices[first]} to ${slices.indices[end] - 1}.`,
+    note: `These bars are of frames ${slices.indices[first]} to ${slices.indices[end] - 1}, on the thread that marks them.`,
   };
 }
 
