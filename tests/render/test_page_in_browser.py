@@ -45,9 +45,13 @@ def check_overview(page):
 def check_zone(page, name):
     explained = pz.load("rec").explain(name).as_dict()
     page.get_by_role("combobox").first.select_option(label=name)
-    shown = card(page, name).locator(".lead p, .point p").all_text_contents()
-    assert shown[0] == explained["verdict"][0]
-    assert sorted(shown) == sorted(sentence.replace("`", "") for sentence in explained["verdict"])
+    lines = card(page, name).locator(".lead p, .point p").all_text_contents()
+    # The page shows a command as code, and puts the minor remarks last.
+    shown, told = (
+        [text.replace("`", "") for text in each] for each in (lines, explained["verdict"])
+    )
+    assert shown[0] == told[0]
+    assert sorted(shown) == sorted(told)
 
 
 def check_every_zone(page):
