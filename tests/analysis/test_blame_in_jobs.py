@@ -99,8 +99,9 @@ def test_every_form_of_the_report_leads_to_the_cause():
     text = " ".join(perfzone("report", "rec").stdout.split())
     assert text.endswith(f"{CAUSED_BY_RANK_1} To see why: perfzone explain rec work")
     page = perfzone("report", "rec", "--format", "html").stdout
-    assert CAUSED_BY_RANK_1 in page
-    assert re.findall(r'"name": ?"(\w+)", ?"study": ?\d+, ?"blocks"', page) == ["work", "step"]
+    assert re.search(r"Rank 1 \(on node\) is the straggler[^\"]* mostly in work\.", page)
+    assert "It also slows wait and step." in page
+    assert re.findall(r'"name": ?"(\w+)", ?"study": ?\d+, ?"blocks"', page) == ["work"]
 
 
 def test_a_rank_that_is_always_slow_is_the_cause_of_the_waits():
