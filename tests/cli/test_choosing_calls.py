@@ -16,6 +16,7 @@ from handmade import SHARED, TASK_CALL, File
 from handmade_stacks import Samples
 from helpers import MS, error_line, perfzone, recorded, run, warnings_of
 from jobs import write_job
+from page_packs import calls_of, page_data
 
 import perfzone as pz
 from perfzone._base.wall_times import as_ns, wall_time
@@ -168,9 +169,10 @@ def test_explain_and_the_page(service):
     assert f"in process 100 on a, {when}" in str(
         service.explain("request", statistics=True, **SPAN)
     )
-    page = perfzone("report", "rec", "--format", "html", *FLAGS).stdout
-    assert f"in process 100 on a, {when}" in page
-    assert wall_time(as_ns(START) + 4 * SECOND) not in page
+    facts = [dict(call["facts"]) for call in calls_of(page_data("rec", *FLAGS), "request")]
+    drawn = {(each["process"], each["began"].partition(", at ")[2]) for each in facts}
+    assert ("100 on a", when) in drawn
+    assert min(began for _, began in drawn) == when
 
 
 def test_lines_of_the_program_are_cut_by_time_and_those_of_a_zone_go_by_its_calls(service):

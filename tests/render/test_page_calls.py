@@ -88,10 +88,11 @@ def assert_agrees_with_show(call):
     for row, step in zip(call["steps"], shown["steps"], strict=True):
         assert step["kind"] != "call" or step["name"] in row["name"][0]
         assert (row["tone"] == "running") == (step["time"]["running_ns"] > step["total_ns"] / 2)
-        assert [(line["ns"], line["source"]) for line in row.get("lines", ())] == [
-            (line["estimated_ns"], line["source"] and line["source"].strip())
-            for line in step["lines"]
-        ]
+        lines = row.get("lines", ())
+        assert [line["ns"] for line in lines] == [line["estimated_ns"] for line in step["lines"]]
+        assert {line["source"] for line in lines if "source" in line} == {
+            line["source"].strip() for line in step["lines"] if line["source"]
+        }
     typical = shown["typical"]
     if typical and "not inside another" not in call["sentences"][0]:
         assert call["sentences"][0].startswith(f"Of {typical['calls']:,} calls of this ")
@@ -219,7 +220,7 @@ def test_a_large_family_is_cut_to_its_longest_calls_and_says_so(monkeypatch):
     recording = file.load()
     monkeypatch.setattr(overview, "_MEMBERS", 100)
     (main,) = calls_of(data_of(recording), "main")
-    assert main["cut"].startswith("It has 1,000 calls inside it, of which only the ")
+    assert main["cut"].startswith("It has 1,000 calls inside it, counting any tasks. Only the ")
     names = [name for name, *_ in rows_of(main["steps"])]
     assert "(own time, and calls that are not drawn)" in names
     assert any(name.endswith("x query, max 900µs") for name in names)

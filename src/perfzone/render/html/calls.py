@@ -36,7 +36,7 @@ _MICROSECOND_NS = 1000
 def calls_data(overview: Overview, studies: Studies) -> Block:
     """The views of all the drawn calls, by their numbers, and what those have in common."""
     for width in TEXT_WIDTHS:
-        views = _Views(overview, Waterfalls(overview, studies, width))
+        views = _Views(overview, studies, width)
         packed = pack_list([view for study in overview.studies for view in views.of_zone(study)])
         if sum(map(len, packed["packs"])) <= _MOST_BYTES:
             break
@@ -75,8 +75,9 @@ def slowest_calls_card(study: Study, overview: Overview) -> Block | None:
 
 
 class _Views:
-    def __init__(self, overview: Overview, waterfalls: Waterfalls) -> None:
-        self._overview, self._waterfalls = overview, waterfalls
+    def __init__(self, overview: Overview, studies: Studies, width: int) -> None:
+        self._overview, self._studies = overview, studies
+        self._waterfalls = Waterfalls(overview, studies, width)
         self._repeated = {node.name for node in overview.profile.flat if node.calls > 1}
 
     def of_zone(self, study: Study) -> Iterator[Block]:
@@ -85,6 +86,8 @@ class _Views:
             drawn = self._overview.calls[points.first_call + at]
             view = self._view(head, drawn, points.starts_ns[at])
             view["sentences"] = list(_sentences(head, drawn.inside, peers))
+            if drawn.inside and (named := drawn.inside.division.in_zones_ns):
+                view["links"] = [self._studies.links_in(each, named) for each in view["sentences"]]
             if not study.node.gpu:  # `show` takes no GPU zone, and it has no counters.
                 view |= {"counts": list(_counts(head)), "command": self._command(head)}
             yield view
@@ -107,7 +110,7 @@ class _Views:
             view["notes"] = inside.notes
         if inside and inside.unread:
             view["cut"] = (
-                f"It has {counted(inside.members - 1, 'call')} inside it, of which only the "
+                f"It has {counted(inside.members - 1, 'call')} inside it, counting any tasks. Only the "
                 f"{inside.members - 1 - inside.unread:,} longest are drawn and counted here. "
                 "The command below shows more."
             )

@@ -39,7 +39,7 @@ class Waterfalls:
     def __init__(self, overview: Overview, studies: Studies, width: int) -> None:
         self._studies, self._width = studies, width
         processes = overview.profile.processes
-        self.process_labels = {
+        self._process_labels = {
             ProcessId.of(each): full_label(each, processes) for each in processes
         }
         self._numbers = {
@@ -48,6 +48,7 @@ class Waterfalls:
             for at, head in enumerate(study.points.heads)
         }
         self._phrases: dict[tuple[str, str, bool], Phrase] = {}
+        self._names_beside: dict[Hashable, Phrase] = {}  # A call is beside many others.
 
     def text(self, text: str) -> str:
         return shorten(printable(text), self._width)
@@ -67,14 +68,14 @@ class Waterfalls:
         return self._numbers.get(_identity(call))
 
     def lines(self, lines: Sequence[SampledLine]) -> list[Block]:
-        return [
-            {
-                "ns": line.estimated_ns,
-                "text": self.text(describe_sampled_line(line)),
-                "source": line.source and self.text(line.source.strip()),
-            }
-            for line in lines
-        ]
+        """A line that waited in several ways is listed for each, and has its source once."""
+        rows = []
+        for line, following in itertools.zip_longest(lines, lines[1:]):
+            row = {"ns": line.estimated_ns, "text": self.text(describe_sampled_line(line))}
+            if line.source and not (following and following.frame == line.frame):
+                row["source"] = self.text(line.source.strip())
+            rows.append(row)
+        return rows
 
     def steps(self, inside: Inside, length_ns: int) -> Iterator[Block]:
         for step, label in zip(inside.steps, labels_of(inside.steps), strict=True):
@@ -98,8 +99,9 @@ class Waterfalls:
     ) -> Iterator[Block]:
         """The rows of each thread, with that thread of that process first."""
 
-        def lane_of(call: Call) -> tuple[bool, int, ProcessId, bool, str, int]:
-            where = call.process != process, call.process.rank or 0, call.process._replace(rank=0)
+        def lane_of(call: Call) -> tuple[bool, int, str, int, bool, str, int]:
+            host, pid, rank = call.process
+            where = call.process != process, rank or 0, host, pid
             return *where, call.thread != thread, call.thread, call.tid or 0
 
         during = (call for call in meanwhile.calls if call.timestamp_ns + call.elapsed_ns > from_ns)
@@ -112,7 +114,7 @@ class Waterfalls:
             yield {"name": name, "rows": list(self._rows_beside(calls, from_ns, length_ns))}
 
     def _lane_name(self, call: Call, process: ProcessId) -> str:
-        label = self.process_labels.get(call.process, "another process")
+        label = self._process_labels.get(call.process, "another process")
         owner = "this process" if call.process == process else label
         return f"{self.text(call.thread)}, in {owner}"
 
@@ -126,8 +128,11 @@ class Waterfalls:
             )
             around.append(call)
             start_ns = call.timestamp_ns - from_ns
+            identity = _identity(call)
+            if identity not in self._names_beside:
+                self._names_beside[identity] = self.phrase(", ".join(_facts_beside(call)), call)
             yield {
-                "name": self.phrase(", ".join(_facts_beside(call)), call),
+                "name": self._names_beside[identity],
                 "depth": depth,
                 "start": start_ns,
                 "ns": call.elapsed_ns,
@@ -138,7 +143,7 @@ class Waterfalls:
 
 
 def _identity(call: Call) -> Hashable:
-    return call.process, call.thread, call.zone, call.timestamp_ns, call.duration_ns
+    return call.process, call.tid, call.task, call.zone, call.timestamp_ns, call.duration_ns
 
 
 def _end_ns(call: Call) -> int:

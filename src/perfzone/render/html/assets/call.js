@@ -48,7 +48,7 @@ function drawCounts(counts) {
 
 function drawInside({ steps = [], cut, ns, notes }) {
   const hasLines = steps.some(({ lines }) => lines);
-  const legend = "Starts count from this call's. A row of several calls has their total time, and a time that is a link opens its call.";
+  const legend = "start is from the start of this call. A row of several calls has their total time, and a time that is a link opens its call.";
   return drawPart("Where its time went",
     cut && make("p", { class: "cut" }, cut),
     drawWaterfall([{ rows: steps }], ns),
@@ -65,7 +65,7 @@ async function callView(text) {
   }
   const caveat = call.lanes?.length ? drawNotes(["What ran meanwhile need not have held this call up."]) : null;
   const body = [
-    DRAWERS.words({ tone: "plain", lines: call.sentences }),
+    DRAWERS.words({ tone: "plain", lines: call.sentences, links: call.links }),
     drawCallFacts(call),
     drawInside(call),
     call.lanes && drawPart("What else ran meanwhile", drawMeanwhile(call, call.ns, "call"), caveat),
