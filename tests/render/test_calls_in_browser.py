@@ -91,7 +91,7 @@ def test_a_slow_call_opens_with_all_that_is_known_of_it(screen, job):
     assert rows_in(card(page, "Counters").last)[0][:2] == ["cpu", "33.7ms"]
     own, _, slow_line, *_ = waterfall_in(card(page, "Where its time went"))
     assert own == ["parse", "0", "33.7ms"]
-    assert slow_line[0].startswith("job.py:8 in parse (3")
+    assert "job.py:8 in parse (32 samples)" in slow_line[0]
     assert slow_line[0].endswith("return [resolve(token) for token in tokens]")
 
     meanwhile = waterfall_in(card(page, "What else ran meanwhile"))

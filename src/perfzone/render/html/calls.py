@@ -109,10 +109,11 @@ class _Views:
             view["steps"] = list(waterfalls.steps(inside, call.elapsed_ns))
             view["notes"] = inside.notes
         if inside and inside.unread:
+            calls = inside.members - 1
             view["cut"] = (
-                f"It has {counted(inside.members - 1, 'call')} inside it, counting any tasks. Only the "
-                f"{inside.members - 1 - inside.unread:,} longest are drawn and counted here. "
-                "The command below shows more."
+                f"It has {counted(calls, 'call')} inside it, counting any tasks. Only the "
+                f"{calls - inside.unread:,} longest are drawn and counted here. The command below "
+                "shows more."
             )
         if drawn.meanwhile:
             where = call.timestamp_ns, call.elapsed_ns, call.process, call.thread

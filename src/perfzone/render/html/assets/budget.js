@@ -39,6 +39,11 @@ function drawBudgetField() {
     state.set({ budget: field.value === given ? null : field.value }, { replace: isEditing });
   }
 
+  function finishEdit() {
+    commit();
+    isEditing = false;
+  }
+
   function show() {
     const text = state.get("budget") ?? given;
     const isBad = text.trim() !== "" && parseBudget(text) == null;
@@ -53,10 +58,8 @@ function drawBudgetField() {
     clearTimeout(timer);
     if (parseBudget(field.value) != null || !field.value) timer = setTimeout(commit, TYPING_PAUSE_MS);
   };
-  field.onchange = () => {
-    commit();
-    isEditing = false;
-  };
+  field.onchange = finishEdit;
+  field.addEventListener("keydown", ({ key }) => key === "Enter" && finishEdit());
   state.watch(element, ["budget"], show);
   show();
   return element;
