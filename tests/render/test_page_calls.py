@@ -1,6 +1,5 @@
 """What the page holds of each call and frame. test_calls_in_browser.py has how that is shown."""
 
-import asyncio
 import random
 import shlex
 
@@ -14,7 +13,7 @@ from page_packs import calls_of, data_in, items_of, page_data, unpack
 
 import perfzone as pz
 from perfzone._base.text import duration
-from perfzone.queries import overview
+from perfzone.queries import drawn_calls, overview
 from perfzone.render.html import calls as html_calls
 from perfzone.render.html.page import page
 
@@ -33,7 +32,7 @@ def rows(count):
 
 @pz.zone
 def depth(levels):
-    return levels and depth(levels - 1)
+    return depth(levels - 1) if levels else time.sleep(0.001)
 
 async def query(number):
     with pz.zone("query", statement=f"SELECT {number}"):
@@ -118,13 +117,15 @@ def test_a_jobs_calls_agree_with_show(job_data, zone):
 
 
 def test_a_real_services_calls_agree_with_show():
-    perfzone("run", "-o", "rec", script(SERVICE))
+    perfzone("run", "-o", "rec", "--stacks", "0", script(SERVICE))
     data = page_data("rec")
     assert all(call["steps"] and "cut" not in call for call in items_of(data["calls"]))
     for zone in ("request", "view", "query", "rows", "depth"):
-        calls = calls_of(data, zone)
+        # Of two calls that took just as long, the command may find the other.
+        durations_ns = pz.load("rec").calls(zone)["duration_ns"].to_pylist()
+        calls = [call for call in calls_of(data, zone) if durations_ns.count(call["ns"]) == 1]
         assert_agrees_with_show(calls[0])
-        assert_agrees_with_show(calls[5])
+        assert_agrees_with_show(calls[len(calls) // 2])
     recursive = calls_of(data, "depth")[0]["sentences"][0]
     assert recursive.startswith("Of 10 calls of this zone that were not inside another, ")
     assert dict(calls_of(data, "row")[0]["tags"]).keys() >= {"route", "id", "size"}
@@ -190,23 +191,25 @@ def test_a_job_that_comes_before_its_spawner_in_the_file_is_inside_it():
     assert job["lanes"] == []
 
 
-def test_a_late_spawner_in_a_large_family_keeps_its_task():
-    with pz.record("rec"), pz.zone("main"):
-        for _ in range(6000):
-            with pz.zone("tiny"):
-                pass
-        with pz.zone("late"):
-
-            async def child():
-                with pz.zone("spawned"):
-                    await asyncio.sleep(0.02)
-
-            async def parent():
-                await asyncio.create_task(child())
-
-            asyncio.run(parent())
-    (main,) = calls_of(page_data("rec"), "main")
-    assert "spawned" in [name for name, *_ in rows_of(main["steps"])]
+@pytest.mark.parametrize("comes_first", [True, False])
+def test_a_job_is_found_whose_spawner_is_late_in_a_large_family(monkeypatch, comes_first):
+    file = File()
+    threads = [file.thread(), file.thread()]
+    worker, main = threads if comes_first else reversed(threads)
+    main.begin("main", MS)
+    for number in range(200):
+        main.call("tiny", 2 * MS + number * US, 2 * MS + number * US + 10)
+    worker.task(file.task(main.call("spawner", 3 * MS, 8 * MS)))
+    main.end(9 * MS)
+    worker.begin(TASK_CALL, 4 * MS)
+    worker.call("job", 5 * MS, 6 * MS)
+    worker.end(7 * MS)
+    monkeypatch.setattr(overview, "_MAX_STUDIES", 1)
+    monkeypatch.setattr(drawn_calls, "_MOST_MEMBERS", 4)
+    (call,) = calls_of(data_of(file.load()), "main")
+    assert ("job", 3, 4 * MS, MS) in rows_of(call["steps"])
+    assert call["cut"].startswith("It has 203 calls inside it")
+    assert call["lanes"] == []
 
 
 def test_a_large_family_is_cut_to_its_longest_calls_and_says_so(monkeypatch):

@@ -49,7 +49,8 @@ def with_frame_lines(
         found = contrast(sampled, is_slow)
         lines = tuple(line for line in found.lines if line.samples >= _FEWEST_SAMPLES)
         slowest.append(replace(frame, lines=lines))
-        if not lines and (found.shortage or found.lines) and frame is findings.slowest[0]:
+        matters = frame is findings.slowest[0] and (not findings.budget or findings.budget.over)
+        if matters and not lines and (found.shortage or found.lines):
             notes.append(
                 f"Frame {frame.index} has too few stack samples to name a line. "
                 "A higher rate, with --stacks HZ, gives more."
