@@ -17,7 +17,7 @@ import numpy as np
 from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS, TASK_CALL
 from perfzone.recording import call_sets
 from perfzone.recording.directory import Source, ignore_progress
-from perfzone.recording.legs import TimedLeg, read_timed_legs
+from perfzone.recording.legs import AWAITS, RUNS, TimedLeg, read_timed_legs
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.subjects import union
@@ -222,16 +222,21 @@ def link_families(
 def read_legs_of(source: Source, process: Process, families: Sequence[Family]) -> None:
     """Fills in the legs of some of a process's families, which may have calls in common."""
     members = [member for family in families for member in family.members]
-    lists_by_id = defaultdict(list)
+    places_by_id = defaultdict(list)
     for family in families:
         for member in family.members:
-            lists_by_id[member.id].append(family.legs)
+            places_by_id[member.id].append((family, member))
 
     ids = np.array([member.id for member in members], np.int64)
     is_outermost = np.array([member.is_outermost for member in members], bool)
     may_wait = any(member.is_task or not member.is_unbroken for member in members)
     outer_ids = np.unique(ids[is_outermost])
     inner_ids = np.setdiff1d(ids, outer_ids)
+    latest_kinds: dict[int, int] = {}
     for leg in read_timed_legs(source, process, outer_ids, inner_ids, may_wait=may_wait):
-        for legs in lists_by_id[leg.call_id]:
-            legs.append(leg)
+        is_resumed = leg.kind == RUNS and latest_kinds.get(leg.call_id) == AWAITS
+        latest_kinds[leg.call_id] = leg.kind
+        for family, member in places_by_id[leg.call_id]:
+            # One family's root can be an inner call of another, which has no use for its awaits.
+            if member.is_outermost or not (is_resumed or leg.kind == AWAITS):
+                family.legs.append(leg)

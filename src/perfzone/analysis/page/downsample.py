@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone._base.text import shorten
 from perfzone.analysis.explain.calls import SLOWEST_SHOWN, ZoneCalls
 from perfzone.analysis.explain.model import Bin
 from perfzone.analysis.page.calls import heads_of
@@ -18,6 +19,7 @@ from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.subsamples import Indices
 
 _MAX_TAGS = 24
+_LEVEL_WIDTH = 60  # of a value of a tag that holds text
 _POINTS_FOR_EACH_EXTREME = 100
 _MOST_EXTREMES = 5  # at each end of each series
 _FIXED_VALUES_PER_POINT = 3  # its start, its duration and its weight
@@ -114,7 +116,9 @@ def points_of(
     for key, tag in tags.items():
         if not is_number(tag):
             codes, levels = grouped(tag.take(kept), durations_ns)
-            axes.append(Axis(f"tag.{key}", codes.tolist(), levels))
+            axes.append(
+                Axis(f"tag.{key}", codes.tolist(), [shorten(each, _LEVEL_WIDTH) for each in levels])
+            )
 
     heads = heads_of(calls, kept)
     return Points(

@@ -25,7 +25,7 @@ from perfzone.render.waterfall import describe_tags, task_name, worded_tags
 
 # Texts are cut to the first of these widths with which the calls fit in so many bytes.
 TEXT_WIDTHS = (400, 80, 24)
-_MOST_BYTES = 2_400_000
+_MOST_BYTES = 2_000_000
 
 _MOST_TAGS = 40
 _MOST_TAGS_LISTED = 4
