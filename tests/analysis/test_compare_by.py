@@ -128,6 +128,7 @@ def test_every_route_moving_alike_is_not_put_down_to_the_deploy():
     assert changed(groups()) == []
     said = words("--fail-above", "10%", status=3)
     assert "Nearly every route moved alike" in said
+    assert "A change with ? may be luck" in said
     assert "one recording a side cannot tell" in words()
 
 

@@ -74,6 +74,49 @@ def test_the_statistics_come_with_their_flag_or_with_one_that_shapes_them(flag):
         assert sentence in " ".join(text.split())
 
 
+@pytest.mark.parametrize("options", [{}, {"by": "route"}, {"per": "rows"}])
+def test_brief_is_a_part_of_the_one_screen(options):
+    record_service(routes="abcdefghijklmnop")
+    rec = pz.load("service")
+    default = str(rec.explain("request", **options)).splitlines()
+    brief = str(rec.explain("request", brief=True, **options))
+    assert len(brief.splitlines()) <= len(default)
+    assert set(brief.splitlines()) <= set(default)
+    assert brief.splitlines()[:3] == default[:3]
+    assert "where the extra time went" not in brief
+    assert "The slowest calls:" not in brief
+
+
+def test_several_recordings_need_no_zone():
+    record_service("monday.pz")
+    record_service("tuesday.pz", seed=2)
+    record_service("query", seed=3)
+    assert " of 1,200 " in screen("explain", "monday.pz", "tuesday.pz")
+    assert " of 600 " in screen("explain", "monday.pz", "query")
+
+
+def test_a_recording_with_no_zones_says_how_to_get_some():
+    report = perfzone("run", "--no-stacks", "-o", "rec", script("pass"), env=NARROW).stderr
+    assert "Mark the parts to measure:" in report
+    assert max(map(len, screen("report", "rec").splitlines())) <= 80
+    assert "`perfzone run --auto`" in perfzone("explain", "rec", status=2).stderr
+
+
+def test_a_list_of_the_zones_in_an_error_shortens_a_huge_name():
+    file = handmade.File()
+    file.thread().call("x" * 200, 0, MS)
+    file.load()
+    error = perfzone("explain", "handmade", "missing", status=2).stderr
+    assert "x…x" in error
+    assert len(error) < 200
+
+
+def test_only_brief_frames_have_an_empty_tree_for_the_gpu():
+    jobs.write_job([[10, 10]] * 3)
+    assert screen("frames", "rec").splitlines()[1].startswith("CPU total")
+    assert screen("frames", "rec", "--brief").splitlines()[1].startswith("GPU total")
+
+
 def test_the_json_is_the_same_with_and_without_statistics():
     record_service()
     words = "explain", "service", "request", "--format", "json"
@@ -100,7 +143,10 @@ def test_lesser_statements_give_way_and_the_command_comes_last_and_whole():
     assert "SECONDARY 29" not in text
     assert "MINOR" not in text
     assert text.endswith("To go on:\n  perfzone show " + "long/" * 20)
-    assert all(each.text in laid_out(evidence, brief=True) for each in evidence)
+    assert rows_of(laid_out(evidence, brief=True)) == SCREEN_ROWS
+    whole_verdict = laid_out(evidence, brief=True, statistics=True)
+    assert all(each.text in whole_verdict for each in evidence)
+    assert "Statistics for" not in whole_verdict
 
 
 def test_warnings_take_a_little_more_than_a_screen_and_any_left_out_are_owned_up_to():

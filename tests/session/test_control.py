@@ -84,6 +84,7 @@ def test_a_run_that_begins_paused_with_workers_of_every_kind():
         everywhere("during")
         assert states() == ["recording"]
         said = perfzone("ctl", "rec", "stop").stdout
+        assert f"  {Path(sys.executable).name} " in said  # The command has lost its directory.
         assert said.startswith("rec is paused since 20")
         assert f"process {program.pid}  idle" in said
         everywhere("after")

@@ -3,9 +3,10 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 
-from perfzone._base.text import list_some
+from perfzone._base.text import list_some, shorten
 
 _MAX_NAMES_LISTED = 8
+_MAX_NAME_WIDTH = 80
 _MAX_SUGGESTIONS = 3
 _MIN_SIMILARITY = 0.6
 
@@ -26,5 +27,5 @@ def suggest_names(name: str, known: Iterable[str], similar: Sequence[str] = ()) 
     if similar := similar or similar_names(name, {each: [each] for each in names}):
         return f"did you mean {' or '.join(map(repr, similar))}?"
     verb = "is" if len(names) == 1 else "are"
-    listed = list_some([repr(each) for each in names], _MAX_NAMES_LISTED)
+    listed = list_some([repr(shorten(each, _MAX_NAME_WIDTH)) for each in names], _MAX_NAMES_LISTED)
     return f"there {verb} {listed or 'none'}"

@@ -10,6 +10,7 @@ from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import (
     UsageError,
     find_recording,
+    has_recording_suffix,
     names_recording,
     progress_bar,
     write_result,
@@ -54,7 +55,7 @@ def explain(
     per
         Explain the time for each item of this tag or event, such as read-bytes, not for each call.
     brief
-        Every sentence of the verdict, and none of the statistics.
+        Only the verdict, without the tables of the extra time and of the slowest calls.
     statistics
         Everything: the whole verdict, a histogram, the slowest calls, and IREE's tables of how
         each counter and tag varies with the duration.
@@ -113,8 +114,8 @@ def explain(
 
 
 def _recordings_and_zone(arguments: tuple[str, ...]) -> tuple[list[Path], str | None]:
-    """The last argument is the zone, unless it is alone and names a recording."""
-    if not arguments or (len(arguments) == 1 and names_recording(arguments[0])):
+    """The last argument is the zone, unless it names a recording."""
+    if not arguments or _ends_with_recording(arguments):
         return [Path(each) for each in arguments], None
     *paths, zone = arguments
     if len(paths) > 1 and not os.path.exists(paths[-1]):
@@ -122,3 +123,11 @@ def _recordings_and_zone(arguments: tuple[str, ...]) -> tuple[list[Path], str | 
             f"explain takes recordings and then one zone, and there is no recording at {paths[-1]}"
         )
     return [Path(path) for path in paths], zone
+
+
+def _ends_with_recording(arguments: tuple[str, ...]) -> bool:
+    *others, last = arguments
+    if not others:
+        return names_recording(last)
+    # A zone may be named like a recording that is here, such as `train`, or like one that is not.
+    return has_recording_suffix(last) and os.path.exists(last)

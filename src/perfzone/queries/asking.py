@@ -28,6 +28,10 @@ def zone_to_explain(name: str | None, source: Source, profile: Profile) -> Node:
     except UnknownZoneError as error:
         if advice := advise_on_zone(source, profile):
             raise UnknownZoneError(f"{error}; {advice}") from None
+        if name is None:
+            raise UnknownZoneError(
+                f"{error}; mark some with @pz.zone, or record with `perfzone run --auto`"
+            ) from None
         raise
     for served in REQUEST, TASK:
         if zone := next((each for each in own if each.name == served and each.tail_ns), None):

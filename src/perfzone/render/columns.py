@@ -81,9 +81,9 @@ PARTS: Meanings = {
 }
 GROUPS: Meanings = {
     **_PERCENTILES,
-    "calls": "with that value",
+    "calls": "how many have that value",
     "of all": "their share of all calls",
-    "of the slow": "and of the slow calls",
+    "of the slow": "their share of the slow calls",
     "mean": "the average time for an item",
 }
 HISTOGRAM: Meanings = {"calls": "how many took that long"}

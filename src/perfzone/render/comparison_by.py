@@ -264,6 +264,8 @@ def _notes(compared: ComparedBy) -> Iterator[str]:
     ]
     if any(change.reason == TOO_SMALL for change in changes):
         yield f"A change with ? may be luck, as {TOO_SMALL}."
+    elif any(map(_is_in_doubt, changes)):
+        yield "A change with ? may be luck."
     for reason in dict.fromkeys(each.reason for each in changes if each.low is None):
         yield f"Where there is no interval: {reason}."
     repeats = {value.changes[compared.metric].repeats for value in compared.values} - {None}

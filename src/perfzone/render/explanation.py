@@ -41,6 +41,7 @@ class _Priority(enum.IntEnum):
     GROUP = enum.auto()
     ADVICE = enum.auto()
     LESSER_EVIDENCE = enum.auto()
+    REPEATED_GROUP = enum.auto()  # Its cause has been said already.
     TABLE = enum.auto()
 
 
@@ -58,18 +59,18 @@ def explanation_lines(
     statistics: bool = False,
     recording: Sequence[Path] | None = None,
 ) -> Iterator[Text]:
-    """`brief` gives the whole verdict alone, and `statistics` gives everything.
+    """What fits one screen, or with `statistics` everything.
 
-    With neither, it gives what fits one screen. With the `recording`'s path, its hints are for a
-    shell rather than for Python.
+    `brief` takes from either the tables that follow the verdict. With the `recording`'s path, the
+    hints are for a shell rather than for Python.
     """
-    if brief or statistics:
+    if statistics:
         yield from _whole_verdict(explained)
         if not brief:
             yield from all_tables(explained, recording)
         yield from _next_step(explained)
     else:
-        yield from _one_screen(explained, "--statistics" if recording else "statistics=True")
+        yield from _one_screen(explained, brief, "--statistics" if recording else "statistics=True")
 
 
 def _wrapped(text: str, style: str = "") -> Iterator[Text]:
@@ -79,11 +80,13 @@ def _wrapped(text: str, style: str = "") -> Iterator[Text]:
 # ---- One screen ----
 
 
-def _one_screen(explained: Explained, flag: str) -> Iterator[Text]:
+def _one_screen(explained: Explained, brief: bool, flag: str) -> Iterator[Text]:
     top = [_title(explained), *_opening(explained)]
     more = f"{flag} adds the rest: lesser findings, a histogram, correlations."
-    bottom = [Text(), Text(more, "dim"), *_next_step(explained)[1:]]
-    pieces = list(_pieces(explained))
+    bottom = _next_step(explained)
+    if explained.calls:
+        bottom = [Text(), Text(more, "dim"), *bottom[1:]]
+    pieces = [each for each in _pieces(explained) if not brief or each.priority < _Priority.TABLE]
 
     rows = _rows([*top, *bottom])
     shown = set()
@@ -124,11 +127,10 @@ def _pieces(explained: Explained) -> Iterator[_Piece]:
     groups = _slowest_groups(explained.groups)
     yield _Piece(section(group_table(explained, groups)), _Priority.ASKED_FOR)
     for group in _explained_groups(groups):
-        if not group.repeats:
-            name = group_name(explained, group)
-            lines = [*_wrapped(f"{name}: {group.verdict.opening.text}")]
-            lines[0].stylize("cyan", 0, len(name))
-            yield _Piece(lines, _Priority.GROUP)
+        name = group_name(explained, group)
+        lines = [*_wrapped(f"{name}: {group.repeats or group.verdict.opening.text}")]
+        lines[0].stylize("cyan", 0, len(name))
+        yield _Piece(lines, _Priority.REPEATED_GROUP if group.repeats else _Priority.GROUP)
 
     if len(part_rows(explained)) >= _FEWEST_ROWS_OF_PARTS:
         yield _Piece(section(part_table(explained)), _Priority.TABLE)

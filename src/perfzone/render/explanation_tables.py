@@ -81,7 +81,7 @@ def group_table(explained: Explained, groups: Sequence[Group]) -> Iterator[Text]
         columns.append(column("mean", map(approx_duration, means_ns)))
     labels = [_label(explained.by), *(_label(group.value) for group in groups)]
     if len(groups) < len(explained.groups):
-        labels[0] += f" ({len(groups)} of {len(explained.groups)})"
+        labels[0] += f" ({len(groups)} of {len(explained.groups)} rows)"
     yield from Legend(NARROW_WIDTH).table(labels, columns, GROUPS)
 
 

@@ -1,8 +1,8 @@
 """Shows frames as text.
 
-It starts with the average frame as two trees, the GPU's and the CPU's, in the layout of
-ernie's profiler, which native/replay/frame_text.c has. Counters, percentiles and the slowest frames
-follow.
+It starts with the average frame as a tree for the GPU, if any, and one for the CPU, in the layout
+of ernie's profiler, which native/replay/frame_text.c has. Counters, percentiles and the slowest
+frames follow.
 """
 
 import math
@@ -46,8 +46,9 @@ def frames_lines(
     findings: Findings, cpu: Sequence[FrameRow], gpu: Sequence[FrameRow], brief: bool
 ) -> Iterator[Text]:
     """`cpu` and `gpu` are the rows that were chosen for display. `brief` gives only the trees."""
-    yield from _tree_lines("GPU", findings.gpu, gpu)
-    yield from _tree_lines("CPU", findings.cpu, cpu)
+    for device, tree, rows in ("GPU", findings.gpu, gpu), ("CPU", findings.cpu, cpu):
+        if tree.frames or brief:  # The layout of ernie has even an empty tree.
+            yield from _tree_lines(device, tree, rows)
     if brief:
         return
     if not findings.cpu.frames:

@@ -39,7 +39,7 @@ _MAX_NAME_WIDTH = 50
 
 NO_ZONES = "No calls of your own zones were recorded."
 HOW_TO_BEGIN = f"""\
-{NO_ZONES} Mark the parts that you want to measure:
+{NO_ZONES} Mark the parts to measure:
 
     import perfzone as pz
 

@@ -1,6 +1,7 @@
 """Shows whether a recording is paused, and each of its running processes."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
@@ -41,6 +42,12 @@ def status_lines(name: str, status: Status) -> Iterator[Text]:
     yield from warning_lines(status.warnings)
 
 
+def _command(words: Sequence[str]) -> str:
+    """The directories of the interpreter and of its script would leave no room for the rest."""
+    start = [os.path.basename(word) if os.path.isabs(word) else word for word in words[:2]]
+    return printable(" ".join([*start, *words[2:]]))
+
+
 def _process_lines(status: Status) -> Iterator[Text]:
     if not status.processes:
         return
@@ -48,7 +55,7 @@ def _process_lines(status: Status) -> Iterator[Text]:
     rows = [("process", *PROCESSES)]
     for each in status.processes:
         label = printable(full_label(each.process, processes))
-        rows.append((label, each.state, printable(" ".join(each.process.command))))
+        rows.append((label, each.state, _command(each.process.command)))
     label_width = max(len(label) for label, *_ in rows)
     for at, (label, state, command) in enumerate(rows):
         start = f"  {label:{label_width}}  {state:11}  "

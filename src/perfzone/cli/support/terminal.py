@@ -50,7 +50,11 @@ def die_of(number: int) -> NoReturn:
 
 def names_recording(word: str) -> bool:
     """A mistyped recording counts, for the sake of the error. Any other directory does not."""
-    return word.rstrip(os.sep).endswith((".pz", SUFFIX, PACK_SUFFIX)) or is_recording(Path(word))
+    return has_recording_suffix(word) or is_recording(Path(word))
+
+
+def has_recording_suffix(word: str) -> bool:
+    return word.rstrip(os.sep).endswith((".pz", SUFFIX, PACK_SUFFIX))
 
 
 def refuse_zone_among(
