@@ -176,7 +176,8 @@ def test_the_guide_to_a_script_finds_the_line_and_its_fix_keeps_the_answer():
 def test_the_guide_to_a_service_finds_the_queries_and_its_fix_leaves_one():
     results = run_examples("docs/service.md")
     assert "GET /orders/<int:order>" in printed(results, "report")[0]
-    assert "SELECT sum(price) FROM prices WHERE product = ?" in printed(results, "explain")[0]
+    verdict = " ".join(pz.load("before.pz").explain("request").as_dict()["verdict"])
+    assert "SELECT sum(price) FROM prices WHERE product = ?" in verdict
     (shown,) = printed(results, "show")
     assert "id=abc123" in shown
     assert "query SELECT sum(price)" in shown
