@@ -222,6 +222,14 @@ def test_a_command_in_a_sentence_is_never_broken():
         assert max(map(len, lines)) <= 80
 
 
+@pytest.mark.parametrize("indent", [0, 27])
+def test_a_long_word_is_cut_only_at_the_ends_of_lines(indent):
+    for length in range(45, 170):
+        lines = [line.plain for line in paragraph("x" * length, indent=indent, width=80)]
+        assert "".join(line.lstrip() for line in lines) == "x" * length
+        assert max(map(len, lines)) <= 80
+
+
 # ---- The command to run next ----
 
 

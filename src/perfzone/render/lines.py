@@ -219,7 +219,8 @@ def _group_rows(
         return
     for cost in group.costs:
         if cost.total_ns >= min_cost_ns:
-            yield from _row(cost, total_ns, ", ".join(_details(group, cost)) or "running", "", 2)
+            words = ", ".join(_details(group, cost)) or "running the line itself"
+            yield from _row(cost, total_ns, words, "", 2)
 
 
 def _details(group: LineGroup, cost: LineCost) -> Iterator[str]:

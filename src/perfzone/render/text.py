@@ -84,21 +84,22 @@ def paragraph(
     # The space that goes before the next word completes the hanging indent.
     continuation = "" if indent else " " * (_HANGING_INDENT - 1)
     line = ""
-    for piece in _pieces(printable(shorten(text, _MAX_PARAGRAPH_LENGTH)), width - _HANGING_INDENT):
-        if line and cell_len(line) + 1 + cell_len(piece) > width:
-            yield Text(margin + line, style)
-            line = continuation
-        line += f" {piece}" if line else piece
+    longest_word = width if indent else width - _HANGING_INDENT
+    for word in _WORD.findall(f" {printable(shorten(text, _MAX_PARAGRAPH_LENGTH))}"):
+        for at, piece in enumerate(_pieces(word, longest_word)):
+            # The rest of a word that was cut begins a line, or a space would appear inside it.
+            if at > 0 or (line and cell_len(line) + 1 + cell_len(piece) > width):
+                yield Text(margin + line, style)
+                line = continuation
+            line += f" {piece}" if line else piece
     yield Text(margin + line, style)
 
 
-def _pieces(text: str, width: int) -> Iterator[str]:
-    """The words. One that is longer than a line is cut up; an empty one keeps a double space."""
-    for word in _WORD.findall(f" {text}"):
-        if " " in word:
-            yield word
-        else:
-            yield from chop_cells(word, width) or [""]
+def _pieces(word: str, width: int) -> list[str]:
+    """A word longer than a line is cut up, but no command is. An empty one keeps a double space."""
+    if " " in word:
+        return [word]
+    return chop_cells(word, width) or [""]
 
 
 def hanging(start: Text, text: str, style: str = "", width: int | None = None) -> Iterator[Text]:
