@@ -144,7 +144,7 @@ def spread(noun: str) -> Meanings:
 
 THREADS: Meanings = {
     "tid": "the kernel's id of the thread",
-    "busy": "its time in zones, less any waits",
+    "busy": "its time in zones of work that all share",
     "waiting": "its time in the zones that are waits",
 }
 RANK_FRAMES: Meanings = {
