@@ -74,19 +74,6 @@ def test_the_statistics_come_with_their_flag_or_with_one_that_shapes_them(flag):
         assert sentence in " ".join(text.split())
 
 
-@pytest.mark.parametrize("options", [{}, {"by": "route"}, {"per": "rows"}])
-def test_brief_is_a_part_of_the_one_screen(options):
-    record_service(routes="abcdefghijklmnop")
-    rec = pz.load("service")
-    default = str(rec.explain("request", **options)).splitlines()
-    brief = str(rec.explain("request", brief=True, **options))
-    assert len(brief.splitlines()) <= len(default)
-    assert set(brief.splitlines()) <= set(default)
-    assert brief.splitlines()[:3] == default[:3]
-    assert "where the extra time went" not in brief
-    assert "The slowest calls:" not in brief
-
-
 def test_several_recordings_need_no_zone():
     record_service("monday.pz")
     record_service("tuesday.pz", seed=2)
@@ -143,8 +130,7 @@ def test_lesser_statements_give_way_and_the_command_comes_last_and_whole():
     assert "SECONDARY 29" not in text
     assert "MINOR" not in text
     assert text.endswith("To go on:\n  perfzone show " + "long/" * 20)
-    assert rows_of(laid_out(evidence, brief=True)) == SCREEN_ROWS
-    whole_verdict = laid_out(evidence, brief=True, statistics=True)
+    whole_verdict = laid_out(evidence, brief=True)
     assert all(each.text in whole_verdict for each in evidence)
     assert "Statistics for" not in whole_verdict
 

@@ -55,7 +55,7 @@ def explain(
     per
         Explain the time for each item of this tag or event, such as read-bytes, not for each call.
     brief
-        Only the verdict, without the tables of the extra time and of the slowest calls.
+        Every sentence of the verdict, however many there are, and none of the statistics.
     statistics
         Everything: the whole verdict, a histogram, the slowest calls, and IREE's tables of how
         each counter and tag varies with the duration.

@@ -59,18 +59,18 @@ def explanation_lines(
     statistics: bool = False,
     recording: Sequence[Path] | None = None,
 ) -> Iterator[Text]:
-    """What fits one screen, or with `statistics` everything.
+    """`brief` gives the whole verdict alone, and `statistics` gives everything.
 
-    `brief` takes from either the tables that follow the verdict. With the `recording`'s path, the
-    hints are for a shell rather than for Python.
+    With neither, it gives what fits one screen. With the `recording`'s path, its hints are for a
+    shell rather than for Python.
     """
-    if statistics:
+    if brief or statistics:
         yield from _whole_verdict(explained)
         if not brief:
             yield from all_tables(explained, recording)
         yield from _next_step(explained)
     else:
-        yield from _one_screen(explained, brief, "--statistics" if recording else "statistics=True")
+        yield from _one_screen(explained, "--statistics" if recording else "statistics=True")
 
 
 def _wrapped(text: str, style: str = "") -> Iterator[Text]:
@@ -80,13 +80,13 @@ def _wrapped(text: str, style: str = "") -> Iterator[Text]:
 # ---- One screen ----
 
 
-def _one_screen(explained: Explained, brief: bool, flag: str) -> Iterator[Text]:
+def _one_screen(explained: Explained, flag: str) -> Iterator[Text]:
     top = [_title(explained), *_opening(explained)]
     more = f"{flag} adds the rest: lesser findings, a histogram, correlations."
     bottom = _next_step(explained)
     if explained.calls:
         bottom = [Text(), Text(more, "dim"), *bottom[1:]]
-    pieces = [each for each in _pieces(explained) if not brief or each.priority < _Priority.TABLE]
+    pieces = list(_pieces(explained))
 
     rows = _rows([*top, *bottom])
     shown = set()
