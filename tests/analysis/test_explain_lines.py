@@ -125,6 +125,32 @@ def test_the_samplers_own_preemptions_are_perfzones():
     assert result["parts"][0]["kind"] == "stall"
 
 
+@pytest.mark.parametrize(
+    ("seen", "events", "cause"),
+    [(None, [PREEMPTED], "preempted"), ("sleep", [PREEMPTED], "preempted"), (None, [], "blocked")],
+)
+def test_a_line_is_not_blamed_for_time_that_was_measured_in_another_state(seen, events, cause):
+    def slow_part(program):
+        program.sample(9, [FETCH], seen)
+        program.step.wait(9000, *events)
+
+    result = found(Program(slow_part).recording)
+    assert (result["causes"][0]["kind"], result["lines"]) == (cause, [])
+    assert "app.py" not in result["verdict"][0]
+
+
+def test_a_line_has_no_more_time_than_was_measured_for_its_state():
+    def slow_part(program):
+        program.sample(20, [FETCH])
+        program.step.work(5000)
+        program.step.wait(15_000, PREEMPTED)
+
+    result = found(Program(slow_part).recording)
+    (line,) = result["lines"]
+    assert line["extra_ns"] == pytest.approx(5 * MS, rel=0.05)
+    assert "have to wait for a CPU" in result["verdict"][0]
+
+
 def test_a_line_behind_preemption_is_found():
     turns = iter(range(100))
 

@@ -56,6 +56,9 @@ def test_a_verdict_has_the_cause_then_the_evidence_then_a_command():
     [
         ("batch_size", "Slow calls have large inputs: batch_size over 12,"),
         ("response_bytes", "Slow calls have response_bytes over 12,"),
+        ("records_id", "Slow calls have records_id over 12,"),
+        ("items_retried", "Slow calls have items_retried over 12,"),
+        ("tokens_per_second", "Slow calls have tokens_per_second over 12,"),
         ("retries", "Slow calls have retries over 12,"),
         ("wait_ns", "Slow calls have wait_ns over 12."),
     ],
@@ -102,6 +105,15 @@ def test_a_wait_for_a_cpu_that_stretches_every_call_alike_does_not_open():
     result = found(steps(body))
     assert result["causes"][0]["kind"] == "preempted"
     assert result["verdict"][0] == "Slow calls run the zone load, which typical ones do not."
+
+
+def test_a_wait_for_a_cpu_that_outgrows_the_work_opens_on_a_busy_machine_too():
+    def body(step, index, _):
+        if is_slow(index):
+            step.call("load", us=2000)
+        step.wait(8000 if is_slow(index) else 150, PREEMPTED)
+
+    assert "have to wait for a CPU" in found(steps(body))["verdict"][0]
 
 
 def test_a_child_that_only_some_slow_calls_run_is_counted_in_those():

@@ -49,6 +49,7 @@ from perfzone.analysis.explain.sampled import (
     Compared,
     choose_calls,
     hidden_lines,
+    within_measured_time,
     without_bystanders,
     without_lag,
     without_marks,
@@ -416,6 +417,7 @@ class _Explainer:
         elif sampled:
             accounts.put_down_to_sampler(sampled.displaced_ns[: len(close)].astype(float))
         gap = Gap(durations_ns, calls.scales(close), slow_weights, accounts.found)
+        found = within_measured_time(found, accounts, gap, split.tail)
         search = StragglerSearch(self._insides, calls.rows, self._zone)
         awaited = search.find(calls.positions(close), accounts, gap, sampled)
         breakdown = break_down(accounts, gap, split.tail, found.lines, awaited.stragglers)

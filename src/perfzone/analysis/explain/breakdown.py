@@ -12,14 +12,19 @@ from dataclasses import dataclass, replace
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Span, detail_of
 from perfzone.analysis.explain.concurrency import describe_meanwhile
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect
-from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Statement, Tail
+from perfzone.analysis.explain.model import (
+    LEAST_EFFECT,
+    LEAST_SHARE_OF_GAP,
+    Cause,
+    Part,
+    PartKind,
+    Statement,
+    Tail,
+)
 from perfzone.analysis.explain.phrases import part_of_extra, slow_ones
 from perfzone.analysis.explain.stragglers import Hint, Stragglers, hint_at_wait
 from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects, is_repeated
 from perfzone.analysis.lines.model import Line
-
-# A part with this share of the gap is a cause, even if it is in too few calls to have much effect.
-_LEAST_SHARE_OF_GAP = 0.3
 
 # A child that holds this much of the gap is where to look, whatever its share of a typical call.
 _MOST_OF_THE_GAP = 0.5
@@ -98,7 +103,7 @@ def _cause(suspect: Suspect, part: Part, accounts: Accounts, gap: Gap, tail: Tai
     """Returns None if the suspect's part is too small to be a cause."""
     effect = gap.effect(suspect.amounts_ns)
     share_of_gap = part.extra_ns / tail.extra_ns
-    least_share = _LEAST_SHARE_OF_GAP
+    least_share = LEAST_SHARE_OF_GAP
     if is_repeated(accounts, gap, suspect.path):
         least_share = LEAST_SHARE_LISTED
     if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share_of_gap < least_share):

@@ -30,6 +30,7 @@ PartKind = Kind | Literal["own", "unknown", "stall", "rest"]
 TagValue = int | float | str | bool
 
 LEAST_EFFECT = 0.15  # A smaller `Cause.effect` is not worth reporting by itself.
+LEAST_SHARE_OF_GAP = 0.3  # So much of the extra time counts, even if it is in too few calls.
 NAME_WIDTH = 60  # A name in a sentence is shortened to this.
 
 

@@ -77,13 +77,15 @@ def own_gap_share(parts: Sequence[Part], tail: Tail) -> float:
     """
     for part in parts:
         if part.kind == "preempted" and 0 < part.extra_ns < tail.extra_ns:
-            keeps_pace = part.typical_ns * tail.mean_ns >= _NEARLY * part.slow_ns * tail.typical_ns
-            return 1 - part.extra_ns / tail.extra_ns if keeps_pace and part.typical_ns else 1
+            own_extra_ns = tail.extra_ns - part.extra_ns
+            usual_stretch = part.typical_ns / max(tail.typical_ns - part.typical_ns, 1)
+            if usual_stretch * own_extra_ns >= _NEARLY * part.extra_ns:
+                return own_extra_ns / tail.extra_ns
     return 1
 
 
 def opener(
-    points: Sequence[Cause | Line], patterns: Sequence[Pattern], tail: Tail, own_share: float = 1
+    points: Sequence[Cause | Line], patterns: Sequence[Pattern], own_share: float = 1
 ) -> Point | None:
     """The most useful of the strongest points. A warm-up is why its calls do what they do."""
     strongest = max((point.effect for point in points if isinstance(point, Cause)), default=0)
@@ -94,7 +96,7 @@ def opener(
     points = [each for each in points if isinstance(each, Cause) or each.waiting != "cpu"] or points
     # Whatever runs for longer is also preempted for longer, so the work is then the real cause.
     of_work = [each for each in points if isinstance(each, Line) or each.kind != "preempted"]
-    if any(share_of_gap(each, tail) >= MOST * own_share for each in of_work):
+    if any(each.effect >= MOST * own_share for each in of_work):
         points = of_work
     least = _NEAR_EQUAL * max((point.effect for point in points), default=0)
     near_equals = [point for point in points if point.effect >= least]

@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.analysis.explain.accounts import Accounts, Amounts
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.calls import ZoneCalls
-from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, Tail
+from perfzone.analysis.explain.gap import Gap
+from perfzone.analysis.explain.model import LEAST_EFFECT, LEAST_SHARE_OF_GAP, Cause, Part, Tail
 from perfzone.analysis.explain.tail import Split
-from perfzone.analysis.lines.contrast import Means, contrast
+from perfzone.analysis.lines.contrast import Means, contrast, rank_lines
 from perfzone.analysis.lines.model import Line, Lines
+from perfzone.analysis.lines.wording import line_evidence
 from perfzone.analysis.model import Node
 from perfzone.analysis.stats.subsamples import Indices, systematic_sample
 from perfzone.recording.pools import CONNECTION_POOL
@@ -72,6 +75,36 @@ def choose_calls(
     groups.append(systematic_sample(split.typical, most_typical))
     group_numbers = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     return Compared(np.concatenate(groups), group_numbers == 0, group_numbers == 1)
+
+
+def within_measured_time(found: Lines, accounts: Accounts, gap: Gap, tail: Tail) -> Lines:
+    """Cuts each line down to the time that was measured for its state, or leaves it out.
+
+    A thread that is throttled, or whose virtual CPU is taken away, looks to the sampler as if it
+    ran. A line is named for its main state, so as much again may be in another.
+    """
+    if not gap.exists():
+        return found
+    work_ns = sum(accounts.work_ns.values(), gap.zeros()) * accounts.knows_cpu_time
+    wait_ns = sum(accounts.wait_ns.values(), accounts.queued_ns)
+    unpreempted_ns = gap.durations_ns - accounts.preempted_ns
+
+    def most(line: Line, measure: Callable[[Amounts], float]) -> float:
+        if line.waiting == "cpu":
+            return measure(gap.durations_ns - work_ns)
+        in_state_ns = unpreempted_ns - (work_ns if line.waiting else wait_ns)
+        return min(2 * measure(in_state_ns), measure(unpreempted_ns))
+
+    kept = []
+    for line in found.lines:
+        effect = min(line.effect, most(line, gap.effect))
+        most_share = most(line, gap.extra) / gap.extra(gap.durations_ns)
+        extra_ns = min(line.extra_ns, most_share * tail.extra_ns)
+        is_large = effect >= LEAST_EFFECT or extra_ns >= LEAST_SHARE_OF_GAP * tail.extra_ns
+        if is_large and extra_ns > 0:
+            cut = replace(line, effect=effect, extra_ns=extra_ns)
+            kept.append(replace(cut, evidence=line_evidence(cut)))
+    return replace(found, lines=tuple(rank_lines(kept)))
 
 
 def without_bystanders(

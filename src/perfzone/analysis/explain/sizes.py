@@ -47,6 +47,40 @@ _OF_OUTPUTS = frozenset(
         "cache",
     ]
 )
+# With one of these words a name is no size, as in "rows_id", "lines_status" or "items_failed".
+_OF_OTHER_THINGS = frozenset(
+    [
+        "id",
+        "ids",
+        "index",
+        "offset",
+        "code",
+        "status",
+        "type",
+        "kind",
+        "version",
+        "time",
+        "timestamp",
+        "at",
+        "ns",
+        "us",
+        "ms",
+        "seconds",
+        "per",
+        "rate",
+        "ratio",
+        "percent",
+        "retries",
+        "retried",
+        "failed",
+        "dropped",
+        "skipped",
+        "free",
+        "left",
+        "remaining",
+        "limit",
+    ]
+)
 
 
 def is_unit(key: str) -> bool:
@@ -56,7 +90,7 @@ def is_unit(key: str) -> bool:
 
 def is_input_size(key: str) -> bool:
     words = set(re.findall("[a-z]+", key.lower()))
-    return bool(words & (_UNITS | _MEASURES)) and not words & _OF_OUTPUTS
+    return bool(words & (_UNITS | _MEASURES)) and not words & (_OF_OUTPUTS | _OF_OTHER_THINGS)
 
 
 def per_item(key: str) -> str:

@@ -68,7 +68,7 @@ class Teller:
         self._points = points.to_tell(facts.causes, lines)
         parts = facts.breakdown.parts if facts.breakdown else ()
         self._own_share = points.own_gap_share(parts, facts.tail)
-        self.opener = points.opener(self._points, facts.patterns, facts.tail, self._own_share)
+        self.opener = points.opener(self._points, facts.patterns, self._own_share)
 
     def verdict(self) -> Verdict:
         facts, opener = self._facts, self.opener
@@ -211,7 +211,7 @@ class Teller:
         ]
         has_burst = any(pattern.kind == "burst" for pattern in facts.patterns)
         bursts = [each for each in hidden.patterns if each.kind == "burst" and not has_burst]
-        first = points.opener(new, (), hidden.tail) or next(iter(bursts), None)
+        first = points.opener(new, ()) or next(iter(bursts), None)
         if not first:
             return
         is_preempted = isinstance(self.opener, Cause) and self.opener.kind == "preempted"
@@ -240,9 +240,17 @@ def _stands_out(cause: Cause, hidden: Findings, hidden_lines: Sequence[Line]) ->
 
 def _summary(point: Point, tail: Tail) -> Statement:
     if isinstance(point, Line):
-        share = min(point.only_in_calls / tail.seen_calls, MOST) if point.only_in_calls else 1
-        return Statement(f"{slow_ones(share, tail.noun)} {describe_deed(point)}.")
+        subject = slow_ones(_share_of_calls(point, tail), tail.noun)
+        return Statement(f"{subject} {describe_deed(point)}.")
     return Statement(point.summary, zones=point.zones if isinstance(point, Cause) else ())
+
+
+def _share_of_calls(line: Line, tail: Tail) -> float:
+    """A line with far more of the mean's extra time than of each call's is in the longest few."""
+    if line.only_in_calls:
+        return min(line.only_in_calls / tail.seen_calls, MOST)
+    share = line.effect / points.share_of_gap(line, tail)
+    return share if share < MOST else 1
 
 
 def _proof(point: Point) -> Sequence[Statement]:
