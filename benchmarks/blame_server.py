@@ -7,6 +7,7 @@ a holder. So that silence cannot pass, the sleep must also be the first line. Wh
 lock, the first line must be that wait, and its holder must be at the line that kept the lock. There
 is a scene for each way to take each kind of lock. A plain `Lock` that was taken by `acquire()`
 keeps no trace of its holder, so that scene is shown, and only false blame in it misses a target.
+In every scene the verdict must open with that first line.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from typing import NamedTuple
 
 from line_accuracy_runs import add_options, first_line_of, is_at, record
 from measuring import judge, scratch
+from openings import opening_of
 
 import perfzone as pz
 
@@ -50,7 +52,8 @@ def judge_run(scene: str, recording: Path, is_verbose: bool) -> Outcome:
 
     def is_first(word: str, waiting: str) -> bool:
         is_there = bool(lines) and is_at(lines[0], PROGRAM, marked[word])
-        return is_there and lines[0]["waiting"] == waiting
+        opens = is_there and opening_of(explanation).line == lines[0]
+        return opens and lines[0]["waiting"] == waiting
 
     def is_holder(holder: dict | None) -> bool:
         return holder is not None and is_at(holder, PROGRAM, marked["holds"])

@@ -1,4 +1,4 @@
-"""How often `explain` ranks a planted cause first, and how often it names one that is false.
+"""How often `explain` ranks a planted cause first and opens with it, or names a false one.
 
 Every case is run on the machine as it is, and again with a busy neighbour on every core. Seeds
 below 2000 were used in tuning. The cases are in explain_cases.py, and the programs are planted.py
@@ -31,6 +31,7 @@ from explain_cases import (
     Case,
 )
 from measuring import judge, scratch
+from openings import Opening, opening_of
 
 import perfzone as pz
 from perfzone.queries import zone_calls
@@ -92,10 +93,22 @@ def record(trial: Trial) -> None:
     truth.write_bytes(done.stdout)
 
 
-def answers_in(findings: dict, slowed_pid: int | None) -> list[Answer]:
-    answers = [(cause["kind"], cause["name"]) for cause in findings["causes"]]
-    slowed = ("process", f"process {slowed_pid}")
-    return [SLOWED_PROCESS if answer == slowed else answer for answer in answers]
+def answer_of(cause: dict, slowed_pid: int | None) -> Answer:
+    answer = cause["kind"], cause["name"]
+    return SLOWED_PROCESS if answer == ("process", f"process {slowed_pid}") else answer
+
+
+def opens_rightly(case: Case, opening: Opening, slowed_pid: int | None) -> bool:
+    """Where no cause is to be named, one that opens is judged along with the other causes."""
+    if opening.line:
+        return case.may_open_with_line(opening.line)
+    if opening.pattern:
+        return opening.kind == "warm-up" and "warm_up" in case.planted
+    if "warm_up" in case.planted:
+        return False
+    if not case.first:
+        return True
+    return opening.cause is not None and answer_of(opening.cause, slowed_pid) in case.first
 
 
 def is_borne_out(cause: dict, slow_calls: int, witnessed: list[tuple[float, bool]]) -> bool:
@@ -122,7 +135,7 @@ def judge_trial(trial: Trial) -> Outcome:
     whole = explanation.as_dict()
     is_right, false_causes = False, []
     for findings in filter(None, (whole, whole["without_preemption"])):
-        answers = answers_in(findings, slowed_pid)
+        answers = [answer_of(cause, slowed_pid) for cause in findings["causes"]]
         if set(answers[: len(case.first)]) == set(case.first) and case.holds(findings):
             is_right = True
         for answer, cause in zip(answers, findings["causes"], strict=True):
@@ -135,6 +148,12 @@ def judge_trial(trial: Trial) -> Outcome:
                 is_true = case.is_true(answer)
             if not is_true and answer not in false_causes:
                 false_causes.append(answer)
+    past_preemption = bool(case.first) and PREEMPTED not in case.first
+    opening = opening_of(explanation, past_preemption=past_preemption)
+    if not opens_rightly(case, opening, slowed_pid):
+        is_right = False
+        if not case.first and opening.blames_the_program:
+            false_causes.append(("opening", opening.kind))
     if not case.first and false_causes:
         is_right = False
     return Outcome(is_right, false_causes, str(explanation))

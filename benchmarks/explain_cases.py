@@ -24,6 +24,15 @@ ALSO_TRUE = {
     "uncounted": (ANSWERS["pages"],),
 }
 
+# A verdict may open with the line of these causes instead: what it waits for, and if it has a holder.
+LINES = {
+    BLOCKED: {("sleep", False), ("await", False)},
+    ANSWERS["lock"]: {("lock", True)},
+    ANSWERS["gil"]: {("gil", True)},
+    ANSWERS["neighbour"]: {("await", True)},
+    ANSWERS["grandchild"]: {(None, False)},
+}
+
 
 @dataclass(frozen=True)
 class Case:
@@ -42,6 +51,13 @@ class Case:
     @property
     def has_threads(self) -> bool:
         return bool({"lock", "gil", "sleeper", "worker"} & set(self.planted))
+
+    def may_open_with_line(self, line: dict) -> bool:
+        """Where no cause is to be named, all that is planted is more work."""
+        if not self.first:
+            return self not in NOTHING and line["waiting"] is None
+        state = line["waiting"], line["holder"] is not None
+        return any(state in LINES.get(answer, ()) for answer in self.first)
 
     def command(self, seed: int, directory: Path) -> list[str | Path]:
         """What follows `perfzone run`. The program may keep files in the directory."""

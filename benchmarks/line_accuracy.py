@@ -10,9 +10,11 @@ The planted line is *first* if all of these hold for the first entry of the JSON
 - Its own `file` and `line` are that line, or a library's that the line called. A caller is wrong.
 - It names no holder but the planted one, at the planted holder's line. A wait for the GIL can fall
   on any line, so there the holder must be named.
+- The verdict opens with that line, or with the cause that is the same wait.
 
 The *wait* is right if the line is first and `waiting` is the planted word, or null for a
-computation. With nothing planted, any entry in `lines` is blame. No run is excused for noise.
+computation. With nothing planted, any entry in `lines` is blame, and so is any opening but a wait
+for a CPU. No run is excused for noise.
 """
 
 import argparse
@@ -31,6 +33,7 @@ from typing import NamedTuple
 
 from line_accuracy_runs import add_options, first_line_of, is_at, record
 from measuring import judge, scratch
+from openings import Opening, opening_of
 from planted_lines_plants import PLANTS
 
 import perfzone as pz
@@ -94,6 +97,14 @@ def is_first(line: dict, truth: dict) -> bool:
     return is_at(line["holder"], PLANTED_FILE, truth["holds"])
 
 
+def opens_rightly(opening: Opening, truth: dict) -> bool:
+    if opening.line:
+        return is_first(opening.line, truth)
+    if truth["holds"]:
+        return opening.kind in ("thread", "task")
+    return truth["waiting"] == "cpu" and opening.kind == "preempted"
+
+
 def has_details(line: dict, truth: dict) -> bool:
     if truth["on"]:
         return truth["on"] in (line["on"] or "")
@@ -109,8 +120,9 @@ def judge_trial(trial: Trial, directory: Path) -> Outcome:
     explanation = pz.load(recording).explain("request", brief=True)
     lines = explanation.as_dict()["lines"]
     remarks = f"{first_line_of(lines)}\n{explanation}"
+    opening = opening_of(explanation)
     if trial.row == NOTHING:
-        return Outcome(not lines, True, None, None, remarks)
+        return Outcome(not lines and not opening.blames_the_program, True, None, None, remarks)
 
     slow_ns = [duration for duration, is_slow in truth["calls"] if is_slow]
     usual_ns = [duration for duration, is_slow in truth["calls"] if not is_slow]
@@ -120,7 +132,7 @@ def judge_trial(trial: Trial, directory: Path) -> Outcome:
         f"planted at line {truth['planted'][0]}, {factor:.1f}x, "
         f"in {len(slow_ns)} calls and {in_tail} of the slowest ten"
     )
-    is_right = bool(lines) and is_first(lines[0], truth)
+    is_right = bool(lines) and is_first(lines[0], truth) and opens_rightly(opening, truth)
     details = None
     if is_right and (truth["on"] or truth["holds"] or truth["native"]):
         details = has_details(lines[0], truth)

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from measuring import BUILD, PERFZONE, ROOT, judge, scratch
+from openings import opening_of
 
 import perfzone as pz
 
@@ -117,12 +118,17 @@ def record_emulated(names: list[str], trials: int, directory: Path) -> None:
     subprocess.run([*machine, directory, "sh -e guest.sh"], check=True)
 
 
-def is_right(case: Case, findings: dict) -> bool:
-    culprits = [cause["culprit"] for cause in findings["causes"]]
+def is_right(case: Case, explanation: pz.Explanation) -> bool:
+    causes, opening = explanation.as_dict()["causes"], opening_of(explanation)
+    culprits = [cause["culprit"] for cause in causes]
     if case.culprit is None:
+        if opening.blames_the_program:
+            return False
         # The hypervisor does take time from a machine on which nothing is planted.
         return not any(each and each["kind"] != "stolen" for each in culprits)
     if not culprits or not culprits[0] or culprits[0]["kind"] != case.culprit:
+        return False
+    if opening.cause != causes[0]:
         return False
     if case.limit:
         return culprits[0]["limit"] == case.limit
@@ -144,7 +150,7 @@ def measure(names: list[str], directory: Path, arguments: argparse.Namespace) ->
         wrong = 0
         for trial in range(arguments.trials):
             explanation = pz.load(directory / f"out/{name}-{trial}").explain("step", brief=True)
-            if not is_right(CASES[name], explanation.as_dict()):
+            if not is_right(CASES[name], explanation):
                 wrong += 1
                 if arguments.verbose:
                     print(f"{name}-{trial}: {explanation}\n")

@@ -2,9 +2,9 @@
 
 Each library is installed under build/ at its faulty release and at the next that has the fix. Its
 driver in slowdowns/ has one zone, around the library's call. A case passes if the changed function
-is in the stack of the first of the JSON's `lines`. The fixed release is timed too, to show that the
-driver does hit the fault. The cases were chosen before `explain` could name lines. They need
-Python 3.11.
+is in the stack of the first of the JSON's `lines`, and the verdict opens with that line. The fixed
+release is timed too, to show that the driver does hit the fault. The cases were chosen before
+`explain` could name lines. They need Python 3.11.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from line_accuracy_runs import add_options, first_line_of, record
 from measuring import BUILD, judge, scratch
+from openings import opening_of
 
 import perfzone as pz
 
@@ -143,7 +144,7 @@ def measure(case: Case, directory: Path, arguments: argparse.Namespace) -> tuple
         fixed_ms.append(tail_ms(run(case, case.fixed, seed, directory)))
         explanation = pz.load(recording).explain("call", brief=True)
         lines = explanation.as_dict()["lines"]
-        if not names_the_function(lines, case):
+        if not names_the_function(lines, case) or opening_of(explanation).line != lines[0]:
             missed += 1
             if arguments.verbose:
                 print(f"{recording.name}: {first_line_of(lines)}\n{explanation}\n")

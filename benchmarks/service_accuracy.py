@@ -23,6 +23,7 @@ from typing import NamedTuple
 import psycopg
 from line_accuracy_runs import add_options
 from measuring import PERFZONE, ROOT, judge, scratch
+from openings import Opening, opening_of
 from shop.common import DELAY_SECONDS, FIRST_ORDER, ORDERS_OF_A_KIND, has_fault
 
 import perfzone as pz
@@ -210,19 +211,31 @@ def faults_named(found: dict, source: Path) -> list[str | None]:
     return [fault for _, fault in sorted(findings, key=lambda finding: -finding[0])]
 
 
+def fault_of_opening(opening: Opening, source: Path) -> str | None:
+    if opening.line:
+        return fault_of_line(opening.line, source)
+    if opening.pattern:
+        return "cold"
+    return fault_of_cause(opening.cause) if opening.cause else None
+
+
 class Outcome(NamedTuple):
     is_first: bool
     names_another: bool
 
 
 def judge_run(recording: Path, plant: str, source: Path, is_verbose: bool) -> Outcome:
-    """Of the six faults, the planted one must be named with the largest effect.
+    """Of the six faults, the planted one must have the largest effect, and open the verdict.
 
     A real worker's first request is slow, so it is no error to name that beside the planted fault.
     """
     explanation = pz.load(recording).explain("request", brief=True)
     named = list(filter(None, faults_named(explanation.as_dict(), source)))
-    outcome = Outcome(named[:1] == [plant], bool(set(named) - {plant, "cold"}))
+    opening = opening_of(explanation)
+    opens_with = fault_of_opening(opening, source)
+    is_first = named[:1] == [plant] and opens_with == plant
+    is_invented = plant == "nothing" and opening.blames_the_program and opens_with != "cold"
+    outcome = Outcome(is_first, is_invented or bool(set(named) - {plant, "cold"}))
     if is_verbose and (outcome.names_another or not (outcome.is_first or plant == "nothing")):
         print(f"{recording.name}: {named}\n{explanation}\n")
     return outcome

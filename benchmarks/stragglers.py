@@ -1,8 +1,9 @@
 """Whether `explain` names the zone of another thread or process that the slow calls waited for.
 
 The scenes are in stragglers_program.c and stragglers_program.py. In those that plant a straggler,
-the zone `work` must be the first cause. In the others it is slow at the same times, but is not
-waited for, and nothing may be named as a straggler. Seeds below 3000 were used in tuning.
+the zone `work` must be the first cause, and the verdict must open with it. In the others it is slow
+at the same times, but is not waited for, and nothing may be named as a straggler. Seeds below 3000
+were used in tuning.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from line_accuracy_runs import add_options, record
 from measuring import LINK, judge, scratch
+from openings import opening_of
 
 import perfzone as pz
 
@@ -75,6 +77,7 @@ def is_right(name: str, recording: Path, is_verbose: bool) -> bool:
         right = not named
     else:
         right = named == {"work"} and whole["causes"][0]["name"] == "work"
+        right = right and opening_of(explanation).cause == whole["causes"][0]
     if is_verbose and not right:
         print(f"{recording.name}:\n{explanation}\n")
     return right

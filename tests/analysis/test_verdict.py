@@ -116,6 +116,16 @@ def test_a_wait_for_a_cpu_that_outgrows_the_work_opens_on_a_busy_machine_too():
     assert "have to wait for a CPU" in found(steps(body))["verdict"][0]
 
 
+def test_what_opens_ahead_of_a_wait_for_a_cpu_is_a_main_cause():
+    def body(step, index, _):
+        if is_slow(index):
+            step.thread.file.automatic.add("gc")
+            step.call("gc", us=4300)
+            step.wait(5700, PREEMPTED)
+
+    assert found(steps(body))["verdict"][0].startswith("Slow calls are paused by Python's garbage")
+
+
 def test_a_child_that_only_some_slow_calls_run_is_counted_in_those():
     def body(step, index, _):
         if is_slow(index) and index % 40 < 20:

@@ -84,6 +84,12 @@ def own_gap_share(parts: Sequence[Part], tail: Tail) -> float:
     return 1
 
 
+def unpreempted_share(parts: Sequence[Part], tail: Tail) -> float:
+    """The share of the extra time that is not a wait for a CPU."""
+    preempted_ns = sum(max(part.extra_ns, 0) for part in parts if part.kind == "preempted")
+    return 1 - preempted_ns / tail.extra_ns
+
+
 def opener(
     points: Sequence[Cause | Line], patterns: Sequence[Pattern], own_share: float = 1
 ) -> Point | None:

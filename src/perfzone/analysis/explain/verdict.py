@@ -67,8 +67,9 @@ class Teller:
         lines = [line for line in facts.lines if line not in self._waits]
         self._points = points.to_tell(facts.causes, lines)
         parts = facts.breakdown.parts if facts.breakdown else ()
-        self._own_share = points.own_gap_share(parts, facts.tail)
-        self.opener = points.opener(self._points, facts.patterns, self._own_share)
+        self._unpreempted_share = points.unpreempted_share(parts, facts.tail)
+        own_share = points.own_gap_share(parts, facts.tail)
+        self.opener = points.opener(self._points, facts.patterns, own_share)
 
     def verdict(self) -> Verdict:
         facts, opener = self._facts, self.opener
@@ -96,8 +97,10 @@ class Teller:
         )
 
     def _opening(self, point: Point) -> Statement:
+        """What opens ahead of a wait for a CPU is measured against the rest of the extra time."""
         opening = _summary(point, self._tail)
-        if points.share_of_gap(point, self._tail) >= _LEAST_SHARE_OF_MAIN_CAUSE * self._own_share:
+        whole = 1 if points.finding_of(point).kind == "preempted" else self._unpreempted_share
+        if points.share_of_gap(point, self._tail) >= _LEAST_SHARE_OF_MAIN_CAUSE * whole:
             return opening
         return replace(opening, text=f"No main cause was found, but {as_clause(opening.text)}")
 
