@@ -24,7 +24,7 @@ ALSO_TRUE = {
     "uncounted": (ANSWERS["pages"],),
 }
 
-# A verdict may open with the line of these causes instead: what it waits for, and if it has a holder.
+# A verdict may open with the line of one of these: what it waits for, and whether it has a holder.
 LINES = {
     BLOCKED: {("sleep", False), ("await", False)},
     ANSWERS["lock"]: {("lock", True)},

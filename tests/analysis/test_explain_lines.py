@@ -151,6 +151,25 @@ def test_a_line_has_no_more_time_than_was_measured_for_its_state():
     assert "have to wait for a CPU" in result["verdict"][0]
 
 
+def test_a_tag_of_most_slow_calls_opens_ahead_of_the_line_that_has_all_their_time():
+    turns = iter(range(100))
+
+    def slow_part(program):
+        if next(turns) % 5 < 3:
+            program.thread.tag("format", "pdf")
+        program.work(9, [FETCH])
+
+    result = found(Program(slow_part).recording)
+    assert result["lines"][0]["effect"] > 0.9
+    assert "format=pdf" in result["verdict"][0]
+
+
+def test_a_wait_for_an_event_is_not_said_to_be_for_a_lock():
+    stack = [FETCH, "/usr/lib/python3.11/threading.py:331 Condition.wait"]
+    result = found(Program(lambda program: program.wait(9, stack, "lock")).recording)
+    assert result["verdict"][0].startswith("Slow calls wait for an event, a queue or a result at")
+
+
 def test_a_line_behind_preemption_is_found():
     turns = iter(range(100))
 

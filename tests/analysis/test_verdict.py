@@ -67,6 +67,14 @@ def test_only_a_size_is_called_an_input(key, opening):
     assert found(steps(with_size(key)))["verdict"][0].startswith(opening)
 
 
+def test_one_slow_id_is_named_and_not_given_as_a_bound():
+    def body(step, index, rng):
+        step.thread.tag("user_id", 98_765 if is_slow(index) else rng.randrange(90_000))
+        step.work(2000 * is_slow(index))
+
+    assert found(steps(body))["verdict"][0] == "Slow calls have user_id=98765."
+
+
 def test_a_bound_is_rounded_only_as_far_as_it_stays_apart_from_the_typical_value():
     def body(step, index, rng):
         step.thread.tag("offset", 5_000_000 + (900 if is_slow(index) else 0) + rng.randrange(90))

@@ -113,11 +113,25 @@ def _trait(feature: Feature, split: FeatureSplit, sample: Sample) -> _Trait:
         return _Trait(split.marked, f"{name}={value}")
     if split.words == "set":
         return _Trait(split.marked, f"the tag {name}")
+    if (only := _only_value(feature, split, sample.slow)) is not None:
+        return _Trait(feature.values == only, f"{name}={only}")
     marked, bound = _round_bound(feature, split, sample.slow)
     is_count = feature.kind == "counter" or is_unit(feature.name)
     if is_count:
         return _Trait(marked, f"{bound} {name}")
     return _Trait(marked, f"{name} {'of ' if bound.startswith('at') else ''}{bound}")
+
+
+def _only_value(feature: Feature, split: FeatureSplit, slow: Mask) -> int | None:
+    """The whole number that all the marked slow calls share, unless it is a size.
+
+    It may well be an id, for which a bound would mean nothing.
+    """
+    if feature.kind != "tag" or is_input_size(feature.name):
+        return None
+    values = np.unique(feature.values[split.marked & slow])
+    is_exact = len(values) == 1 and float(values[0]).is_integer() and abs(values[0]) < 2**53
+    return int(values[0]) if is_exact else None
 
 
 def _round_bound(feature: Feature, split: FeatureSplit, slow: Mask) -> tuple[Mask, str]:
@@ -155,7 +169,12 @@ def _deed(feature: Feature, split: FeatureSplit, trait: _Trait, sample: Sample) 
         sizes = split.words, feature.levels[int(np.bincount(others).argmax())]
         if all(map(str.isdecimal, sizes)) and sizes[0] != sizes[1]:
             return _contrast(feature, int(sizes[0]) > int(sizes[1]), trait.words, sizes[1])
-    if feature.is_categorical or split.words not in ("over", "under") or np.isnan(others).all():
+    has_bound = split.words in ("over", "under") and not feature.is_categorical
+    if (
+        not has_bound
+        or np.isnan(others).all()
+        or _only_value(feature, split, sample.slow) is not None
+    ):
         return f"have {trait.words}"
 
     usual = float(np.nanmedian(others))

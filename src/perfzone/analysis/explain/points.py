@@ -16,6 +16,7 @@ from perfzone.analysis.lines.wording import named_frames
 Point = Cause | Line | Pattern
 
 MOST = 0.5  # of the extra time
+LEAST_SHARE_OF_MAIN_CAUSE = 0.45
 _NEARLY = 0.6  # With this share of a cause's effect, lines say as much as the cause does.
 _NEAR_EQUAL = 0.7  # With this share of the best effect, a more useful point opens instead.
 _MOST_IN_ALL = 1.1  # Two effects that add up to more than this are of the same time.
@@ -104,9 +105,17 @@ def opener(
     of_work = [each for each in points if isinstance(each, Line) or each.kind != "preempted"]
     if any(each.effect >= MOST * own_share for each in of_work):
         points = of_work
+    # The line at which a large input is worked on has all of its time, but says only where.
+    if any(map(_is_main_trait, points)):
+        points = [each for each in points if isinstance(each, Cause) or is_blocked(each)]
     least = _NEAR_EQUAL * max((point.effect for point in points), default=0)
     near_equals = [point for point in points if point.effect >= least]
     return min(near_equals, key=_vagueness, default=None)
+
+
+def _is_main_trait(point: Cause | Line) -> bool:
+    is_trait = isinstance(point, Cause) and point.kind in ("tag", "process")
+    return is_trait and point.effect >= LEAST_SHARE_OF_MAIN_CAUSE
 
 
 def _vagueness(point: Cause | Line) -> int:

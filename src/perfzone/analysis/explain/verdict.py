@@ -23,14 +23,13 @@ from perfzone.analysis.explain.model import (
     Verdict,
 )
 from perfzone.analysis.explain.phrases import as_clause, slow_ones
-from perfzone.analysis.explain.points import MOST, Point
+from perfzone.analysis.explain.points import LEAST_SHARE_OF_MAIN_CAUSE, MOST, Point
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.lines.allocations import ExtraAllocation
 from perfzone.analysis.lines.model import Line, SourceLine
 from perfzone.analysis.lines.wording import describe_deed, describe_place, line_proof, named_frames
 
 _LEAST_MAIN_SHARE = 0.3  # of the extra time, for a point that does not open
-_LEAST_SHARE_OF_MAIN_CAUSE = 0.45
 _MOST_MAIN = 5  # statements after the opening
 
 
@@ -100,7 +99,7 @@ class Teller:
         """What opens ahead of a wait for a CPU is measured against the rest of the extra time."""
         opening = _summary(point, self._tail)
         whole = 1 if points.finding_of(point).kind == "preempted" else self._unpreempted_share
-        if points.share_of_gap(point, self._tail) >= _LEAST_SHARE_OF_MAIN_CAUSE * whole:
+        if points.share_of_gap(point, self._tail) >= LEAST_SHARE_OF_MAIN_CAUSE * whole:
             return opening
         return replace(opening, text=f"No main cause was found, but {as_clause(opening.text)}")
 

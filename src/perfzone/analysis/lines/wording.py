@@ -39,6 +39,7 @@ _WAITS = {
 }
 # For each wait whose words do not begin with "waiting", what a call does.
 _DEEDS = {"sleep": "sleep", "await": "wait longer for the await", "blocked": "stop and wait"}
+_CONDITION_WAIT = ("Condition.wait", "wait")  # Python 3.10 has no qualified names.
 
 
 def short_path(file: str) -> str:
@@ -154,7 +155,17 @@ def describe_deed(line: Line) -> str:
         return f"wait for a connection {place}, as the pool has none free"
     wait = describe_wait(line.waiting, line.on)
     deed = _DEEDS.get(line.waiting) or f"wait{wait.removeprefix('waiting')}"
+    if line.waiting == "lock" and _waits_for_signal(stack):
+        deed = "wait for an event, a queue or a result"
     return f"{deed}{',' if line.on else ''} {place}" if stack else deed
+
+
+def _waits_for_signal(stack: Stack) -> bool:
+    """Events, queues and futures all wait on a lock of `Condition.wait`, which nobody holds."""
+    return any(
+        os.path.basename(frame.file) == "threading.py" and frame.function in _CONDITION_WAIT
+        for frame in python_part(stack)[-1:]
+    )
 
 
 def _wait_for_holder(waiting: str | None, holder: Holder) -> str:
