@@ -12,6 +12,7 @@ from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Finding, Part, 
 from perfzone.analysis.explain.ranking import is_symptom
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.lines.wording import named_frames
+from perfzone.recording.pools import CONNECTION_POOL
 
 Point = Cause | Line | Pattern
 
@@ -105,17 +106,26 @@ def opener(
     of_work = [each for each in points if isinstance(each, Line) or each.kind != "preempted"]
     if any(each.effect >= MOST * own_share for each in of_work):
         points = of_work
-    # The line at which a large input is worked on has all of its time, but says only where.
-    if any(map(_is_main_trait, points)):
-        points = [each for each in points if isinstance(each, Cause) or is_blocked(each)]
+    points = [each for each in points if not any(_says_why(other, each) for other in points)]
     least = _NEAR_EQUAL * max((point.effect for point in points), default=0)
     near_equals = [point for point in points if point.effect >= least]
     return min(near_equals, key=_vagueness, default=None)
 
 
-def _is_main_trait(point: Cause | Line) -> bool:
-    is_trait = isinstance(point, Cause) and point.kind in ("tag", "process")
-    return is_trait and point.effect >= LEAST_SHARE_OF_MAIN_CAUSE
+def _says_why(cause: Cause | Line, line: Cause | Line) -> bool:
+    """Whether the first is a main cause, such as an input or a query, and the second only a place.
+
+    The line that works on the input, or waits for the query, can have the larger effect.
+    """
+    if not isinstance(cause, Cause) or not isinstance(line, Line):
+        return False
+    if cause.effect < LEAST_SHARE_OF_MAIN_CAUSE:
+        return False
+    if cause.kind == "child" and cause.detail is not None:
+        return (
+            line.waiting in ("await", "socket") and not line.holder and line.on != CONNECTION_POOL
+        )
+    return cause.kind in ("tag", "process") and not is_blocked(line)
 
 
 def _vagueness(point: Cause | Line) -> int:

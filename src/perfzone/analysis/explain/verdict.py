@@ -101,7 +101,8 @@ class Teller:
         whole = 1 if points.finding_of(point).kind == "preempted" else self._unpreempted_share
         if points.share_of_gap(point, self._tail) >= LEAST_SHARE_OF_MAIN_CAUSE * whole:
             return opening
-        return replace(opening, text=f"No main cause was found, but {as_clause(opening.text)}")
+        joint = ";" if ", but " in opening.text else ", but"
+        return replace(opening, text=f"No main cause was found{joint} {as_clause(opening.text)}")
 
     def _causes_and_lines(self, opener: Point) -> Iterator[Statement]:
         """If the opening does not say where the time went, the best line does so at once."""
