@@ -10,6 +10,8 @@ from handmade_stacks import MS
 from helpers import perfzone
 from sampled_steps import FETCH, MAIN, RECV, SOURCE, WORK, Program
 
+from perfzone.analysis.explain.model import Cause
+from perfzone.analysis.explain.points import opener
 from perfzone.analysis.explain.sampled import without_marks
 from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.model import Location
@@ -162,6 +164,15 @@ def test_a_tag_of_most_slow_calls_opens_ahead_of_the_line_that_has_all_their_tim
     result = found(Program(slow_part).recording)
     assert result["lines"][0]["effect"] > 0.9
     assert "format=pdf" in result["verdict"][0]
+
+
+@pytest.mark.parametrize(
+    ("waiting", "opens"), [("await", False), ("socket", False), ("lock", True)]
+)
+def test_a_query_opens_ahead_of_the_line_that_waits_for_it(waiting, opens):
+    query = Cause("child", "query", "", (), 0.5, MS, detail="SELECT 1")
+    line = Line("app.py", 3, "handle", waiting, None, MS, 0.9, 10, (), None)
+    assert opener([line, query], ()) is (line if opens else query)
 
 
 def test_a_wait_for_an_event_is_not_said_to_be_for_a_lock():

@@ -103,6 +103,16 @@ def test_a_small_cause_is_not_passed_off_as_the_cause():
     assert opening.startswith("No main cause was found, but slow calls stop and wait")
 
 
+def test_a_small_wait_for_a_cpu_is_hedged_with_one_but():
+    def body(step, index, _):
+        if is_slow(index):
+            step.wait(600, PREEMPTED)
+            step.work(1400)
+
+    opening = found(steps(body))["verdict"][0]
+    assert opening.startswith("No main cause was found; slow calls are ready to run, but")
+
+
 def test_a_wait_for_a_cpu_that_stretches_every_call_alike_does_not_open():
     def body(step, index, _):
         work_us = 3000 * is_slow(index)

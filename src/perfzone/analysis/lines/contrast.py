@@ -131,7 +131,8 @@ def _describe_shortage(
     if typical.samples < extra_samples:
         which, samples = ("typical", typical.samples)
     factor = math.ceil(_WANTED_EXTRA_SAMPLES / max(fewest, 1))
-    found = f"The {which} calls have only {counted(samples, 'stack sample')}"
+    amount = f"only {counted(samples, 'stack sample')}" if samples else "no stack samples"
+    found = f"The {which} calls have {amount}"
     advice = f"Run {factor} times as long"
     if sampled.weight_ns.sum():
         rate = 1e9 * sampled.count.sum() / sampled.weight_ns.sum()
