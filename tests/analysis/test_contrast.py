@@ -268,5 +268,7 @@ def test_the_zones_own_function_is_not_named_for_what_its_first_line_leaves():
 def test_too_few_samples_are_admitted_with_the_rate_that_would_do():
     found = compare(lambda _: [*USUAL, (at("handle:13"), 1)], slow=10, period_ms=10)
     assert not found.lines
-    assert "too few to name a line. Run 30 times as long, or with --stacks 3000." in found.shortage
+    assert "too few to name a line. Record for 30 times as long, or with --stacks 3000." in (
+        found.shortage
+    )
     assert compare(lambda _: [*USUAL, (at("handle:13"), 1)], slow=10, period_ms=0.5).lines

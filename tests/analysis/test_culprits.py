@@ -76,16 +76,16 @@ def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
 @pytest.mark.parametrize(
     ("fields", "words", "advice"),
     [
-        (RIVAL, "another process had their CPU: backup (pid 7).", "Stop backup,"),
+        (RIVAL, "another process had their CPU: backup (pid 7).", "Stop `backup`,"),
         (
             {"processes": [own(), rival(70), *(rival(12, 0, "cc1", pid) for pid in range(50, 54))]},
             "other processes had their CPU: backup (pid 7), 4 processes of cc1.",
-            "Stop backup,",
+            "Stop `backup`,",
         ),
         (
             {"processes": [own(), busy(9, "make", 370 * MS, [0, 1], processes=30)]},
             "other processes had their CPU: 30 processes of make.",
-            "Stop make,",
+            "Stop `make`,",
         ),
         (
             # They used more than the CPU that they were last seen on had.
@@ -94,7 +94,7 @@ def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
                 "busy_ns": {0: 250 * MS, 1: 250 * MS},
             },
             "other processes had their CPU: 2 processes of cc1.",
-            "Stop cc1,",
+            "Stop `cc1`,",
         ),
         (
             {"processes": [own(), rival(name="python app.py", is_own=True)]},
@@ -118,13 +118,13 @@ def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
         (
             THROTTLED | {"processes": [own(60), rival(60, cpu=1, shares_quota=True)]},
             "its limit is 0.5 CPU, which it shares with backup (pid 7).",
-            "Move backup out",
+            "Move `backup` out",
         ),
         (
             # Sixteen CPUs were each throttled for 3 ms, three times.
             THROTTLED | RIVAL | {"cpu_limit": 15.5, "throttled_ns": 150 * MS},
             "another process had their CPU: backup",
-            "Stop backup,",
+            "Stop `backup`,",
         ),
     ],
 )

@@ -192,7 +192,7 @@ def test_a_warm_up_tells_of_a_first_call_that_is_far_slower_than_the_rest_of_it(
         step.work(300_000 if index == 0 else 5000 if index < 10 else 0)
 
     verdict = found(steps(body))["verdict"]
-    assert verdict[0].startswith("The first 10 calls are slow (a warm-up): they take about 5.")
+    assert verdict[0].startswith("The first 10 calls are slow (a warm-up): they usually take 5.")
     assert verdict[2].endswith("The very first call took 300ms.")
 
 

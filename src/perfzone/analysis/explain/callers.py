@@ -67,7 +67,10 @@ def _join_line(cause: Cause, place: Frame, lines: Sequence[Line], text: str | No
     line = next((each for each in lines if _only_adds_figures(each, place)), None)
     if line:
         if line.extra_ns > _MUCH_MORE * (cause.extra_ns or 0):
-            words += f", which has about {estimate(line.extra_ns)} of the extra time in all"
+            extra = estimate(line.extra_ns)
+            words += (
+                f". With its other work and waits, that line has about {extra} of the extra time"
+            )
         words += f" ({counted(line.samples, 'sample')})"
     where = Statement(f"{words}.", source=(SourceLine(place, text),) if text else ())
     return replace(cause, proof=(where, *cause.proof), line=line)

@@ -93,7 +93,7 @@ def _warm_up(sequence: Succession, tail: Tail) -> Pattern | None:
     length, later_length = approx_duration(first_ns), approx_duration(later_ns)
     which = f"{tail.noun} is slow (a warm-up): it takes"
     if calls > 1:
-        which = f"{calls:,} {tail.noun}s are slow (a warm-up): they take about"
+        which = f"{calls:,} {tail.noun}s are slow (a warm-up): they usually take"
     summary = f"The first {which} {length}, where later ones take {later_length}."
     proof = [f"The warm-up has {share_of_extra(effect)}."] if effect >= LEAST_EFFECT else []
     if first.places[0] == 0 and first.durations[0] > _SHORT_WARM_UP_FACTOR * first_ns:

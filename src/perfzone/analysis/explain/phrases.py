@@ -77,7 +77,9 @@ def times(count: float) -> str:
 
 def how_many_times(slow: float, typical: float) -> str:
     """For example, "41 times, where once is typical"."""
-    return f"{times(slow)}, where {times(typical) if typical else 'none'} is typical"
+    if not typical:
+        return f"{times(slow)}, and typical ones not at all"
+    return f"{times(slow)}, where {times(typical)} is typical"
 
 
 def short(name: str) -> str:

@@ -76,11 +76,12 @@ def on_sampling(calls: int, sampling: Sampling | None) -> Iterator[str]:
 
 def too_few(calls: int, sampling: Sampling | None, noun: str) -> Verdict:
     opening = Statement(f"There are too few {noun}s to tell slow ones from typical ones.")
-    words = f"That takes {MIN_CALLS_FOR_TAIL} {noun}s, and there {_are(calls)}."
+    needed = f"At least {MIN_CALLS_FOR_TAIL} are needed"
+    words = f"{needed}, and there {_are(calls)}."
     if sampling:
         words = (
-            f"That takes {MIN_CALLS_FOR_TAIL} {noun}s, and only {sampling.calls:,} of these "
-            f"{calls:,} were sampled. Choose them with --where to have more of them read."
+            f"{needed}, and only {sampling.calls:,} of these {calls:,} were sampled. Choose them "
+            "with --where to have more of them read."
         )
     return Verdict(opening, (Statement(words),))
 

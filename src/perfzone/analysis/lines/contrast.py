@@ -133,7 +133,7 @@ def _describe_shortage(
     factor = math.ceil(_WANTED_EXTRA_SAMPLES / max(fewest, 1))
     amount = f"only {counted(samples, 'stack sample')}" if samples else "no stack samples"
     found = f"The {which} calls have {amount}"
-    advice = f"Run {factor} times as long"
+    advice = f"Record for {factor} times as long"
     if sampled.weight_ns.sum():
         rate = 1e9 * sampled.count.sum() / sampled.weight_ns.sum()
         found += f", at {_rounded(rate):,} a second"

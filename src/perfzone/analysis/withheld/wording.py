@@ -29,7 +29,7 @@ _DOINGS = {
     "throttling": "the container was throttled",
     "stolen": "the virtual machine's host had the CPU",
     "rival": "{} had the CPU",
-    "workers": "{} of this run had the CPU",
+    "workers": "other processes of this run ({}) had the CPU",
     "threads": "other threads had the CPU",
     "unseen": "unseen processes had the CPU",
     "swap": "swapping stalled the machine",
@@ -104,11 +104,11 @@ def advise(culprit: Culprit) -> str:
     strangers = [_shown(rival.name) for rival in culprit.rivals if not rival.is_own]
     if culprit.kind == "rival":
         return (
-            f"Stop {strangers[0]}, lower its priority with `renice`, or keep it on other CPUs with "
-            "`taskset`."
+            f"Stop `{strangers[0]}`, lower its priority with `renice`, or keep it on other CPUs "
+            "with `taskset`."
         )
     if culprit.kind == "throttling" and strangers:
-        return f"Move {strangers[0]} out of the container, or raise the container's CPU limit."
+        return f"Move `{strangers[0]}` out of the container, or raise the container's CPU limit."
     if culprit.kind == "swap" and culprit.limit is not None:
         return _ADVICE["memory-limit"]
     return _ADVICE[culprit.kind]
