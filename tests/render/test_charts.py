@@ -44,6 +44,12 @@ def heat_maps():
     return {heat["name"]: heat for heat in blocks(page_data("rec"), "heat")}
 
 
+def test_a_tag_that_never_varies_is_not_the_first_chart():
+    write_tagged({"status": lambda at: 200, "size": lambda at: at % 7})
+    menu = next(each for each in blocks(page_data("rec"), "choice") if each["key"] == "against")
+    assert menu["options"][0]["name"] == "tag.size"
+
+
 def test_a_heat_map_counts_every_call_in_bands_that_end_at_the_percentiles():
     write_tagged({"up": lambda at: at, "down": lambda at: -at})
     up, down = (heat_maps()[name] for name in ("tag.up", "tag.down"))

@@ -189,6 +189,20 @@ def test_a_drag_zooms_every_chart_until_the_reader_goes_back(screen, open_job, p
     check(inside)
 
 
+def test_the_list_of_the_slowest_calls_follows_the_zoom(screen, open_job, parses):
+    page = open_parse(open_job, **{"from": 0, "to": 200 * MS})
+    place = card(page, "The slowest calls")
+    place.get_by_text("in the span of the zoom").wait_for()
+    inside = [call for call in parses if call.start < 200 * MS]
+    rows = rows_in(place)
+    assert [row[0] for row in rows] == [duration(call.ns) for call in inside[:10]]
+    assert rows[0][2:] == ["MainThread, in rank 2 (process 102 on node)", "tokens=14700, kind=text"]
+    screen.press(place.get_by_role("link").first)
+    assert chosen_call(page) == ("parse", inside[0].start, inside[0].ns)
+    page.get_by_role("button", name="Show the whole run").click()
+    assert rows_in(place)[0][0] == duration(parses[0].ns)
+
+
 def test_a_drag_over_frames_zooms_by_their_time_and_limits_the_ranks(
     screen, open_job, frame_starts
 ):
@@ -262,7 +276,8 @@ def test_a_finger_that_moves_up_a_chart_scrolls_the_page(screen, open_job):
 def test_a_zoom_that_holds_nothing_or_is_no_span_says_so(screen, open_job):
     page = open_parse(open_job, **{"from": 10**12, "to": 2 * 10**12})
     settle(page)
-    assert page.get_by_text("No drawn call began in this span").count() == 4
+    card(page, "The slowest calls").get_by_text("No drawn call began in this span").wait_for()
+    assert page.get_by_text("No drawn call began in this span").count() == 5
     for ends in ({"from": "soon", "to": 5}, {"from": 9, "to": 5}, {"from": 5}):
         page = open_parse(open_job, **ends)
         assert "is not a span of time" in page.locator(".notices").inner_text()

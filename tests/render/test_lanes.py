@@ -57,6 +57,12 @@ def test_only_lanes_with_something_to_show_are_there_and_a_gap_is_no_zero():
     assert "The machine did not offer: memory (no such file)." in notes_in(data)
 
 
+def test_a_share_of_the_time_is_never_over_the_whole():
+    write_notes(write_calls(preempted), lambda number: {"cpu_stall_ns": PERIOD_NS + 20 * MS})
+    lanes = lanes_in(page_data("handmade"))
+    assert max(lanes["Pressure: some task of the container waited for a CPU"]) == 1
+
+
 def test_a_quiet_machine_has_no_lanes_and_says_so():
     record({})
     data = page_data("handmade")

@@ -2,6 +2,7 @@
 
 import html
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -154,7 +155,7 @@ def test_the_source_around_the_line_is_shown_until_its_file_changes():
     Path("views.py").write_text(f"# a new line\n{SOURCE}")
     changed = page_data("rec")
     assert not list(blocks(changed, "source"))
-    assert "views.py is not shown" in str(changed)
+    assert re.search(r"and so not shown: \S*views\.py", str(changed))
     assert "fetch(" not in str(changed)
 
 

@@ -2,12 +2,14 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 from awkward import record_awkward_names
-from browsers import card, rows_in, scrolls_sideways
+from browsers import address, card, rows_in, scrolls_sideways
 from handmade_spawns import write_requests
-from helpers import PACKAGE, ROOT, mpiexec, needs, perfzone
+from helpers import MS, PACKAGE, ROOT, mpiexec, needs, perfzone
+from plots import Chart
 from sampled_service import record_slow_fetches
 from test_viewers import example
 
@@ -15,6 +17,8 @@ import perfzone as pz
 from perfzone._base.text import approx_duration, duration, percent, printable, quantity
 
 pytestmark = pytest.mark.extras
+
+_HAS_HEADING = "text => [...document.querySelectorAll('h2')].some(h => h.textContent === text)"
 
 
 def as_json(command, *options):
@@ -62,6 +66,24 @@ def check_every_zone(page):
         check_zone(page, name)
 
 
+def check_frames(screen, page):
+    """Every frame is over a budget of 1 ns, so the list has them all, and the chart's highest."""
+    page.get_by_role("tab", name="Frames").click()
+    page.get_by_label("Budget").fill("1ns")
+    place = card(page, "Frames over the budget")
+    place.get_by_text("over the budget of 1ns").wait_for()
+    marks = Chart(screen, card(page, "Frame times")).marks()
+    found = as_json("frames")
+    assert len(rows_in(place)) == len(marks) == found["cpu"]["frames"]
+    worst_first = sorted(marks, key=lambda mark: -mark[1])
+    assert [row[1] for row in rows_in(place)] == [duration(ns) for _, ns in worst_first]
+    index, ns = worst_first[0]
+    assert ns / MS == pytest.approx(found["frame_ms"]["max"])
+    place.get_by_role("link", name=f"Frame {index}", exact=True).click()
+    dialog = page.get_by_role("dialog", name=f"Frame {index} took {duration(ns)}")
+    dialog.get_by_role("button", name="Close").click()
+
+
 def test_the_standard_library_example(desktop):
     perfzone("run", "-o", "rec", ROOT / "examples/stdlib.py")
     page = desktop.report("rec")
@@ -76,6 +98,7 @@ def test_the_frame_example(desktop):
     page = desktop.report("rec", "--budget", "20ms")
     check_overview(page)
     check_every_zone(page)
+    check_frames(desktop, page)
 
 
 @needs("mpi4py")
@@ -93,6 +116,9 @@ def test_the_mpi_example(desktop):
         [approx_duration(zone[f"{key}_ns"]) for key in ("min", "mean", "max")]
         for zone in found["zones"]
     ]
+    bars = Chart(desktop, card(page, "Time in zones, less waiting"))
+    assert bars.marks() == [(rank["rank"], rank["busy_ns"]) for rank in found["ranks"]]
+    check_frames(desktop, page)
 
 
 def test_the_gpu_example(desktop):
@@ -103,16 +129,8 @@ def test_the_gpu_example(desktop):
     assert rows_in(page) == list(expected_rows(queue["zones"]))
     page.locator("tbody").get_by_role("link", name="diffuse").click()
     assert page.locator("h2").first.inner_text() == "diffuse"
-
-
-def record_small_tree():
-    with pz.record("rec"):
-        for _ in range(30):
-            with pz.zone("outer"):
-                for name, calls in (("apple", 1), ("berry", 3), ("cherry", 2)):
-                    for _ in range(calls):
-                        with pz.zone(name):
-                            sum(range(1000))
+    card(page, "The slowest calls").get_by_role("link").first.click()
+    page.get_by_role("dialog", name="diffuse took").wait_for()
 
 
 def test_the_flame_graph_has_spawned_zones_to_scale_after_their_spawners_own_time(desktop):
@@ -141,6 +159,12 @@ def test_awkward_names_show_as_text_and_fit_a_phone(screen):
     for number in range(page.get_by_role("combobox").first.locator("option").count()):
         page.get_by_role("combobox").first.select_option(index=number)
         assert not scrolls_sideways(page)
+        # The name is in the address, which must lead back to the same zone.
+        title, copied = page.locator("h2").first.text_content(), page.evaluate("location.hash")
+        for fragment, heading in (("#tab=Overview", "Where the time went"), (copied, title)):
+            page.evaluate("hash => { location.hash = hash; }", fragment)
+            page.wait_for_function(_HAS_HEADING, arg=heading)
+        assert not page.locator(".notices p").count()
     assert page.locator("script").count() == 2
 
 
@@ -164,15 +188,19 @@ def test_a_slow_calls_lines_show_as_a_flame_graph_and_as_source_on_a_phone(scree
     assert not scrolls_sideways(page)
 
 
-def test_a_notebooks_frame_works_in_its_sandbox(browser):
-    record_small_tree()
-    page, errors = browser.new_page(), []
-    page.on("pageerror", lambda error: errors.append(error.stack))
-    page.set_content(pz.load("rec")._repr_html_())
+def test_a_notebooks_frame_works_in_its_sandbox(screen, job):
+    Path("notebook.html").write_text(f"<!doctype html>{pz.load(job)._repr_html_()}")
+    page = screen.open("notebook.html")
     frame = page.frame_locator("iframe")
-    frame.locator("tbody").get_by_role("link", name="cherry").click()
+    frame.get_by_role("button", name="Dark theme").click()
+    frame.locator("tbody").get_by_role("link", name="draw").click()
     frame.locator("canvas").first.wait_for()
-    assert (frame.locator("h2").first.inner_text(), errors) == ("cherry", [])
+    assert frame.locator("h2").first.inner_text() == "draw"
+    frame.locator(".plot").first.press("+")
+    frame.get_by_role("button", name="Show the whole run").click()
+    frame.locator(".slowest-calls").get_by_role("link").first.click()
+    frame.get_by_role("dialog", name="draw took").wait_for()
+    assert address(page) == {}
 
 
 def test_the_chart_library_is_as_its_registry_has_it():

@@ -2,7 +2,7 @@
 
 from handmade import File
 from helpers import MS
-from page_packs import page_data
+from page_packs import calls_of, page_data
 from test_page import blocks
 
 
@@ -39,6 +39,39 @@ def test_the_parts_of_a_slow_call_link_to_their_zones(job):
     (parts,) = (table for table in tables if "extra" in table["headings"])
     assert parts["rows"][0]["name"] == "in parse"
     assert parts["rows"][0]["links"] == [[3, 8, names.index("parse")]]
+
+
+def test_a_warning_links_the_zones_that_a_process_was_inside():
+    file = File()
+    thread = file.thread()
+    thread.call("ended", 0, MS)
+    for name in ("load", "read config"):
+        thread.begin(name, 2 * MS)
+    file.write("rec/process.pzr")
+    page = page_data("rec")
+    (warning,) = (line for line in links_in(page, page["tabs"]) if "entered at" in line)
+    assert "inside [load] > [read config] (thread" in warning
+    assert warning.count("[") == 2
+
+
+def test_each_route_opens_its_slowest_request_though_few_are_drawn():
+    file, routes = File(), {"/slow": 9 * MS, "/usual": 2 * MS, "/quick": MS}
+    for at in range(9000):
+        if at % 300 == 0:
+            thread = file.thread()
+        route = list(routes)[at % 3]
+        thread.begin("request", 10 * at * MS)
+        thread.tag("route", route)
+        thread.end(10 * at * MS + routes[route] + at * 7919 % 9001)
+    file.write("rec/process.pzr")
+    page = page_data("rec")
+    calls = {call["number"]: call for call in calls_of(page, "request")}
+    assert len(calls) < 3000
+    table = next(blocks(page["tabs"], "table"))
+    assert {row["name"]: calls[row["call"]]["ns"] for row in table["rows"]} == {
+        route: ns + max(at * 7919 % 9001 for at in range(first, 9000, 3))
+        for first, (route, ns) in enumerate(routes.items())
+    }
 
 
 def test_a_note_links_only_the_zones_that_it_lists():

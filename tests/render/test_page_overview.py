@@ -37,6 +37,30 @@ def test_the_overview_opens_with_one_finding_whose_zones_are_links(screen, job_p
     assert open_zone(job_page) == "parse"
 
 
+def test_the_overview_opens_the_slowest_call_frame_and_request(screen, job_page):
+    for name, title in (
+        ("Open the slowest call", "parse took 33.7ms"),
+        ("Open the slowest frame", "Frame 197 took 36.8ms"),
+        ("/items", "request /items took 4.55ms"),
+    ):
+        screen.press(job_page.get_by_role("link", name=name))
+        dialog = job_page.get_by_role("dialog", name=title)
+        screen.press(dialog.get_by_role("button", name="Close"))
+        dialog.wait_for(state="hidden")
+        assert address(job_page) == {}
+
+
+def test_a_sentence_shows_its_code_without_the_backticks_around_it(desktop, job):
+    page = desktop.open(job.with_suffix(".html"))
+    for sentence, code in {
+        "Use `renice`, or `perfzone run`.": ["renice", "perfzone run"],
+        "They run this query: `SELECT `id` FROM `orders``.": ["SELECT `id` FROM `orders`"],
+        "Most have name=a`b`c, or one ` alone.": [],
+    }.items():
+        found = "text => drawSentence(text).flatMap(piece => piece.textContent ?? [])"
+        assert page.evaluate(found, sentence) == code
+
+
 def test_the_sort_holds_in_both_forms_of_the_table(screen, job_page):
     place = card(job_page, "Where the time went")
     assert names_in(place) == TREE

@@ -8,6 +8,7 @@ desktop"` chooses one. It fails if the page writes to the console, throws or mak
         assert address(job_page)["tab"] == "Frames"
 """
 
+import contextlib
 import shutil
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
@@ -25,12 +26,16 @@ _FIREFOX_OFFLINE = {
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
 }
+_NOTE_THE_CLICK = """() => {
+    window.wasClicked = false;
+    addEventListener("click", () => (window.wasClicked = true), { capture: true, once: true });
+}"""
 _ROWS = """table => [...table.tBodies[0].rows].map(row =>
     [...row.cells].map(cell => cell.textContent.replace(/^[\u25b8\u25be]/, "")))"""
 
 
 class Screen:
-    """One browser at one width, with storage of its own. Only Chromium's phone has touch."""
+    """One browser at one width, with storage of its own. Only Chromium's phone has real touch."""
 
     def __init__(self, browser, device):
         self.engine, self.width = browser.browser_type.name, WIDTHS[device]
@@ -61,9 +66,18 @@ class Screen:
     def press(self, target, **options):
         """Taps where there is touch, and clicks elsewhere."""
         if self.has_touch:
-            target.tap(**options)
+            with awaited_click(target.page):
+                target.tap(**options)
         else:
             target.click(**options)
+
+
+@contextlib.contextmanager
+def awaited_click(page):
+    """A browser makes a click of a tap only after the finger has lifted, so this waits for it."""
+    page.evaluate(_NOTE_THE_CLICK)
+    yield
+    page.wait_for_function("() => window.wasClicked")
 
 
 def address(page):

@@ -2,7 +2,7 @@
 
 import itertools
 
-from browsers import address
+from browsers import address, awaited_click
 
 _SETTLED = """() => [...document.querySelectorAll(".plot")].every(
     area => area.plot.canvas?.width === area.clientWidth && area.plot.canvas.status === 1)"""
@@ -35,6 +35,20 @@ _LABELS = """async (area) => {
     prototype.fillText = fillText;
     area.plot.draw();
     return labels;
+}"""
+# Only a real pointer can be captured. A finger is captured without asking, so nothing is lost.
+_FINGER = """(area, path) => {
+    Object.assign(area, { setPointerCapture() {}, hasPointerCapture: () => true });
+    const finger = { pointerType: "touch", isPrimary: true, bubbles: true };
+    const send = (type, [clientX, clientY]) =>
+        area.dispatchEvent(new PointerEvent(type, { ...finger, clientX, clientY }));
+    send("pointerdown", path[0]);
+    path.slice(1).forEach((place) => send("pointermove", place));
+    send("pointerup", path.at(-1));
+    send("pointerleave", path.at(-1));
+    if (path.length === 1) send("click", path[0]);
+    delete area.setPointerCapture;
+    delete area.hasPointerCapture;
 }"""
 
 
@@ -92,20 +106,34 @@ class Chart:
         self.page.mouse.move(*map(round, self.position(x, y)))
 
     def press(self, x, y=None):
-        """Taps where there is touch, and clicks elsewhere."""
-        press = self.page.touchscreen.tap if self.screen.has_touch else self.page.mouse.click
-        press(*map(round, self.position(x, y)))
+        """Taps on a phone, and clicks elsewhere."""
+        # A mouse that rests on a chart would leave it as the page scrolls, and clear the read-out.
+        self.page.mouse.move(0, 0)
+        place = [*map(round, self.position(x, y))]
+        if self.screen.has_touch:
+            with awaited_click(self.page):
+                self.page.touchscreen.tap(*place)
+        elif self.screen.is_phone:
+            self._imitate_finger(place)
+        else:
+            self.page.mouse.click(*place)
 
     def drag(self, from_x, to_x):
-        """With a finger where there is touch, and with the mouse elsewhere."""
+        """With a finger on a phone, and with the mouse elsewhere."""
         start, end = ([*map(round, self.position(x))] for x in (from_x, to_x))
         if self.screen.has_touch:
             self.swipe(start, end)
-            return
-        self.page.mouse.move(*start)
-        self.page.mouse.down()
-        self.page.mouse.move(*end, steps=3)
-        self.page.mouse.up()
+        elif self.screen.is_phone:
+            self._imitate_finger(start, end)
+        else:
+            self.page.mouse.move(*start)
+            self.page.mouse.down()
+            self.page.mouse.move(*end, steps=3)
+            self.page.mouse.up()
+
+    def _imitate_finger(self, *path):
+        """Playwright sends Firefox no touch, so the chart is given the events that one makes."""
+        self.area.evaluate(_FINGER, path)
 
     def swipe(self, start, end, steps=4):
         session = self.page.context.new_cdp_session(self.page)

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone._base.service_names import ROUTE, TASK_NAME
 from perfzone._base.text import shorten
 from perfzone.analysis.explain.calls import SLOWEST_SHOWN, ZoneCalls
 from perfzone.analysis.explain.model import Bin
 from perfzone.analysis.page.calls import heads_of
 from perfzone.analysis.page.model import Axis, Points
-from perfzone.analysis.slicing import as_numbers, grouped, is_number
+from perfzone.analysis.slicing import as_levels, as_numbers, grouped, is_number
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.subsamples import Indices
 
 _MAX_TAGS = 24
+_POINTS_FOR_EACH_ROUTE = 10
 _LEVEL_WIDTH = 60  # of a value of a tag that holds text
 _POINTS_FOR_EACH_EXTREME = 100
 _MOST_EXTREMES = 5  # at each end of each series
@@ -157,6 +159,11 @@ def _choose(
         slowest_first[np.unique(bin_of_call[slowest_first], return_index=True)[1]],
         slowest_first[np.unique(ranks[numbers], return_index=True)[1][:most]],
     ]
+    # The table of routes, or of tasks, opens the slowest call of each.
+    for key in calls.tags.keys() & {ROUTE, TASK_NAME}:
+        codes, _ = as_levels(calls.tags[key])
+        firsts = np.sort(np.unique(codes[slowest_first], return_index=True)[1])
+        chosen.append(slowest_first[firsts[: most // _POINTS_FOR_EACH_ROUTE]])
     kept = np.unique(np.concatenate(chosen))
 
     bin_of_dot = bin_of_call[kept]

@@ -34,6 +34,8 @@ def lanes_of(machine: Machine, periods: Sequence[Period], shift_ns: int) -> Lane
 
     def lane(name: str, unit: LaneUnit, read: Reading, least: float) -> Iterator[Lane]:
         values = [_peak(map(read, group)) for _, group in steps]
+        if unit == "share":  # The kernel's figure and the clock are not read at the same moment.
+            values = [value and min(value, 1) for value in values]
         peak = _peak(iter(values))
         if peak and peak >= least:
             yield Lane(name, unit, values)

@@ -53,9 +53,9 @@ def command(text: str) -> Block:
     return {"kind": "command", "text": printable(text)}
 
 
-def link(text: str, **to: str) -> Block:
-    """A link to another view. `to` has the keys of its address, such as `tab`."""
-    return {"kind": "link", "text": text, "to": to}
+def links(*texts_and_addresses: tuple[str, dict[str, str]]) -> Block:
+    """A line of links to other views. An address has keys such as `tab` or `frame`."""
+    return {"kind": "links", "links": texts_and_addresses}
 
 
 def present(*blocks: Block | None) -> list[Block]:

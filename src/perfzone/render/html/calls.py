@@ -13,10 +13,10 @@ from perfzone.analysis.page.calls import DrawnCall, Head, Inside
 from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.show.calls import detail_keys
 from perfzone.recording.close_ups import LEAST_SHARE
-from perfzone.recording.labels import full_label
+from perfzone.recording.labels import ProcessId, full_label
 from perfzone.render import show
 from perfzone.render.columns import CALL_COUNTS, SLOWEST, WATERFALL
-from perfzone.render.html.blocks import Block, card, defined_headings, label, words
+from perfzone.render.html.blocks import Block, card, defined_headings, label, row, words
 from perfzone.render.html.links import Studies
 from perfzone.render.html.packs import pack_list
 from perfzone.render.html.waterfalls import Waterfalls
@@ -61,9 +61,7 @@ def slowest_calls_card(study: Study, overview: Overview) -> Block | None:
             label(f"{call.thread}, in {full_label(call.process, overview.profile.processes)}"),
             label(list_some(tags, _MOST_TAGS_LISTED)) if tags else "",
         ]
-        rows.append(
-            {"call": points.first_call + at, "name": duration(call.duration_ns), "cells": cells}
-        )
+        rows.append({**row(duration(call.duration_ns), cells), "call": points.first_call + at})
     if not rows:
         return None
     headings = defined_headings(["duration", "at", "thread", "tags"], SLOWEST)
@@ -72,6 +70,12 @@ def slowest_calls_card(study: Study, overview: Overview) -> Block | None:
         words("note", "Choose a duration to open that call."),
         {"kind": "slowestCalls", **headings, "rows": rows},
     )
+
+
+def process_facts(process: ProcessId) -> Iterator[tuple[str, str]]:
+    yield "process", f"{process.pid} on {label(process.host)}"
+    if process.rank is not None:
+        yield "rank", str(process.rank)
 
 
 class _Views:
@@ -125,9 +129,7 @@ class _Views:
         call, text = head.call, self._waterfalls.text
         into_run = instant(start_ns, call.duration_ns)
         yield "began", f"{into_run} into the run, at {wall_time(call.timestamp_ns)}"
-        yield "process", f"{call.process.pid} on {text(call.process.host)}"
-        if call.process.rank is not None:
-            yield "rank", str(call.process.rank)
+        yield from process_facts(call.process)
         yield "thread", text(call.thread)
         if task := task_name(call):
             yield "task", text(task)

@@ -84,15 +84,16 @@ def _sample_note(study: Study) -> Block | None:
 
 
 def _ordered_series(study: Study, profile: Profile) -> list[tuple[int, Axis]]:
-    """Each series with its place. Causes come first, and tags go before counters."""
+    """Each series with its place. Causes come first, then tags, and last what never varies."""
     causes = {
         f"tag.{cause.name}" if cause.kind == "tag" else cause.name
         for cause in study.explained.causes
     }
 
-    def order(entry: tuple[int, Axis]) -> tuple[bool, bool]:
-        name = entry[1].name
-        return name not in causes, not name.startswith("tag.")
+    def order(entry: tuple[int, Axis]) -> tuple[bool, bool, bool]:
+        _, axis = entry
+        is_constant = len(set(axis.values) - {None}) < 2
+        return is_constant, axis.name not in causes, not axis.name.startswith("tag.")
 
     # A GPU zone has no counters.
     hidden = profile.events if study.node.gpu else ()

@@ -5,18 +5,17 @@ The reader gives the budget, so assets/frames.js makes the list, and each frame'
 
 from collections.abc import Iterator, Sequence
 
-from perfzone._base.text import amount, percent, printable
+from perfzone._base.text import amount, percent
 from perfzone._base.units import MILLISECOND_NS
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.commands import reading_command
 from perfzone.analysis.frames.findings import MIN_GROWTH_SHARE, MIN_SLOWDOWN, FrameNode, Place
 from perfzone.analysis.page.model import FrameStudy, Overview
-from perfzone.recording.labels import process_label
 from perfzone.render.columns import AVERAGE_FRAME, FRAME_LIST, GROWTH
 from perfzone.render.frames import format_ms, times_in_words
 from perfzone.render.html import blocks
 from perfzone.render.html.blocks import Block, card, defined_headings, label, present, words
-from perfzone.render.html.calls import TEXT_WIDTHS
+from perfzone.render.html.calls import TEXT_WIDTHS, process_facts
 from perfzone.render.html.lines import extra_time_points
 from perfzone.render.html.links import Studies
 from perfzone.render.html.packs import pack, pack_list
@@ -78,7 +77,7 @@ def frames_data(overview: Overview, studies: Studies) -> Block | None:
         "typical_ns": study.typical_ns,
         "least_slowdown": MIN_SLOWDOWN,
         "least_growth": MIN_GROWTH_SHARE,
-        "process": printable(process_label(study.process, with_host=True)),
+        "process": list(process_facts(study.process)),
         "command": reading_command("frames", overview.recording, profile.where, profile.span),
         "list": defined_headings(["frame", *FRAME_LIST], FRAME_LIST),
         "breakdown": defined_headings(["where", *GROWTH], GROWTH),

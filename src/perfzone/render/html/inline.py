@@ -50,7 +50,7 @@ def inline_report(profile: Profile, flat: bool) -> str:
             blocks.append(words("lead", title))
         tree = Tree(roots, profile, Studies(), _MAX_ROWS)
         blocks += [tree.table(), tree.note()]
-    blocks += [views.notes(profile, Studies()), views.warnings(profile.warnings)]
+    blocks += [views.notes(profile, Studies()), views.warnings(profile.warnings, Studies())]
     return _blocks_html(blocks)
 
 
@@ -69,7 +69,7 @@ def inline_explanation(explained: Explained, brief: bool) -> str:
             blocks.append({**histogram, "bars": True})
         slowest = [(_describe_call(call), duration(call.duration_ns)) for call in explained.slowest]
         blocks.append(plain_table([("the slowest calls", "duration"), *slowest], SLOWEST))
-    blocks.append(views.warnings(explained.warnings))
+    blocks.append(views.warnings(explained.warnings, Studies()))
     return _blocks_html(blocks)
 
 

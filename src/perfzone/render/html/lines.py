@@ -181,12 +181,11 @@ def _source(
     headings: Sequence[str],
     times_of: Callable[[ListedLine], list[float | None]],
 ) -> Iterator[Block | None]:
+    missing = []
     for listing in listings:
         file = label(short_path(listing.file))
         if not listing.lines:
-            yield words(
-                "note", f"{file} is not shown: it is not here, or has changed since the run."
-            )
+            missing.append(file)
             continue
         numbers = {line.number for line in listing.lines}
         indent = _shared_indent([_source_text(line.text) for line in listing.lines])
@@ -204,6 +203,9 @@ def _source(
         yield {"kind": "source", "file": file, **all_headings, "lines": lines}
     if any(listing.lines for listing in listings):
         yield words("note", _HOW_TO_READ_SOURCE)
+    if missing:
+        files = ", ".join(missing)
+        yield words("note", f"Missing here, or changed since the run, and so not shown: {files}.")
 
 
 def _source_text(line: str) -> str:

@@ -18,6 +18,8 @@ _WHOLE_WORD = r"(?<![\w./:-]){}(?![\w/-]|[.:]\w)"
 _AFTER_A_PREPOSITION = rf"(?:(?<= in )|(?<= of )|(?<= to )|(?<= for )){_WHOLE_WORD}"
 # A note lists zones in this way: "3 calls of parse, 1 call of draw", "in parse, draw and save".
 _LISTED = r"(?:(?<= of )|(?<= in )|(?<=, )|(?<= and )){}(?=[.,:;](?: |$)| \(| and )"
+# A warning says where a process was in this way: "ended inside step > parse (thread main)".
+_IN_A_PATH = r"(?:(?<= inside )|(?<= > )){}(?=, | \(| > )"
 
 
 class Studies:
@@ -75,14 +77,17 @@ class Studies:
             "links": [self.links_in(line, names, gpu) for line in block["lines"]],
         }
 
-    def notes(self, *sentences: str) -> Block | None:
-        """Like `words`, for notes that may list any of the zones which the page has named."""
+    def notes(self, *sentences: str, tone: Tone = "note") -> Block | None:
+        """Like `words`, for notes and warnings, which may list any of the report's zones."""
+        block = words(tone, *sentences)
+        if not block:
+            return None
+        # There may be very many zones, so only those that the page names are sought shortened.
+        text = "\n".join(sentences)
         names = [node.name for node in self.nodes]
-        block = words("note", *sentences)
-        return block and {
-            **block,
-            "links": [self._links(line, names, False, _LISTED) for line in block["lines"]],
-        }
+        names += (name for name in self._namesakes if name in text)
+        links = [self._links(line, names, False, _LISTED, _IN_A_PATH) for line in block["lines"]]
+        return {**block, "links": links}
 
     def _links(self, text: str, names: Collection[str], gpu: bool, *patterns: str) -> list[Link]:
         links: list[Link] = []

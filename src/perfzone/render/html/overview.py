@@ -8,9 +8,10 @@ from perfzone.analysis.explain.repeats import Told
 from perfzone.analysis.frames.findings import SlowFrame
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview
+from perfzone.analysis.routes import RouteTable
 from perfzone.render import outline
 from perfzone.render.frames import format_ms, times_in_words, where_it_grew
-from perfzone.render.html.blocks import Block, card, link, present, words
+from perfzone.render.html.blocks import Block, card, label, links, present, words
 from perfzone.render.html.lines import profile_cards
 from perfzone.render.html.links import Studies
 from perfzone.render.html.machine import with_lanes
@@ -31,10 +32,10 @@ def overview_view(
     return present(
         findings_card(findings, studies),
         card("The whole run", *_summary(overview, studies)),
-        warnings(profile.warnings),
+        warnings(profile.warnings, studies),
         *(profile_cards(overview.lines) if overview.lines else ()),
         timeline_card(profile, studies),
-        *(card(f"{table.zone.title()}s", route_table(table)) for table in profile.route_tables),
+        *(_routes_card(table, overview) for table in profile.route_tables),
         *_tree_cards(profile, studies, max_rows, gpu=False, flat=flat),
         card("Notes" if profile.has_own_zones else "No zones", notes(profile, studies)),
         # A zone's view has the lanes under its calls.
@@ -51,11 +52,14 @@ def _summary(overview: Overview, studies: Studies) -> Iterator[Block | None]:
     yield _most_time(overview.profile, studies)
     if overview.ranks:
         yield from _about_ranks(overview, studies)
-        yield link("Compare the ranks", tab="Ranks")
+        yield links(("Compare the ranks", {"tab": "Ranks"}))
     if overview.frames:
         yield words("plain", " ".join(times_in_words(overview.frames.findings)))
         yield _slowest_frame(overview.frames.findings.slowest, studies)
-        yield link("See the frames", tab="Frames")
+        yield links(
+            ("See the frames", {"tab": "Frames"}),
+            ("Open the slowest frame", {"frame": str(overview.frames.listed.indices[0])}),
+        )
 
 
 def _most_time(profile: Profile, studies: Studies) -> Block | None:
@@ -92,6 +96,24 @@ def _slowest_frame(slowest: Sequence[SlowFrame], studies: Studies) -> Block | No
         f"{format_ms(growth.extra_ms)}, {'in ' if growth.path else ''}{where_it_grew(growth)}."
     )
     return studies.linked("plain", sentence, names=growth.path, gpu=growth.gpu)
+
+
+def _routes_card(table: RouteTable, overview: Overview) -> Block | None:
+    """A route or a task's name is a link to its slowest call, if that call is drawn."""
+    numbers = {
+        (head.call.detail, head.call.duration_ns): study.points.first_call + at
+        for study in overview.studies
+        if study.node.name == table.zone
+        for at, head in enumerate(study.points.heads)
+    }
+    block, hint = route_table(table), None
+    for row, route in zip(block["rows"] if block else (), table.routes, strict=False):
+        number = numbers.get((route.label, route.durations.max_ns))
+        # The last row may stand for all the remaining routes.
+        if number is not None and row["name"] == label(route.label):
+            row["call"] = number
+            hint = words("note", f"A name that is a link opens its slowest {table.zone}.")
+    return card(f"{table.zone.title()}s", block, hint)
 
 
 def _tree_cards(

@@ -12,7 +12,7 @@ from perfzone.render.html.views import downsampling_notes, warnings
 def ranks_view(study: RankStudy, studies: Studies, max_rows: int) -> list[Block]:
     return present(
         _zones_card(study.imbalance, studies, max_rows),
-        warnings(study.imbalance.warnings),
+        warnings(study.imbalance.warnings, studies),
         _lines_card(study.imbalance, studies),
         _busy_time_card(study),
         _frames_card(study),

@@ -130,12 +130,14 @@ def explanation(explained: Explained, studies: Studies) -> list[Block]:
             for block in _statement("point", remark, studies, explained.gpu)
         )
         blocks.append(folded(counted(len(remarks), "minor remark"), *inside))
-    blocks.append(words("plain", *explained.suggestions))
+    # Advice names only a zone that the slow calls waited for.
+    awaited = [cause.name for cause in explained.causes if cause.straggler]
+    blocks.append(studies.linked("plain", *explained.suggestions, names=awaited))
     if step := explained.verdict.next_step:
         names = [step.zone] if step.zone else []
         blocks.append(studies.linked("plain", f"{step.purpose}:", names=names, gpu=explained.gpu))
         blocks.append(command(step.command))
-    return present(*blocks, words("note", *explained.notes))
+    return present(*blocks, studies.notes(*explained.notes))
 
 
 def verdict_card(study: Study, overview: Overview, studies: Studies) -> Block | None:

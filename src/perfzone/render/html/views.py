@@ -19,11 +19,11 @@ def route_table(table: RouteTable) -> Block | None:
     return plain_table(list(zip(labels, *columns, strict=True)), meanings)
 
 
-def warnings(texts: Sequence[str]) -> Block | None:
+def warnings(texts: Sequence[str], studies: Studies) -> Block | None:
     lines = list(texts[:_MAX_WARNINGS])
     if len(texts) > _MAX_WARNINGS:
         lines.append(f"{len(texts) - _MAX_WARNINGS:,} more are in the JSON")
-    return words("warning", *lines)
+    return studies.notes(*lines, tone="warning")
 
 
 def notes(profile: Profile, studies: Studies) -> Block | None:

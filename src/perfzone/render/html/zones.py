@@ -15,7 +15,7 @@ def zone_view(study: Study, overview: Overview, studies: Studies) -> list[Block]
     return blocks.present(
         verdict_card(study, overview, studies),
         *chart_cards(studies.number_of(node), overview),
+        slowest_calls_card(study, overview),
         card("The slow calls, against typical ones", parts_table(explained, studies)),
         *contrast_cards(study),
-        slowest_calls_card(study, overview),
     )

@@ -33,40 +33,46 @@ function drawChoice({ key = "show", label = "Show", options, usual, resets = {} 
 
 function drawWords({ tone, lines, links = [] }) {
   const isProse = tone !== "code" && tone !== "quote";
-  return make("div", { class: tone }, lines.map((line, at) => make("p", {}, isProse ? withLinks(line, links[at]) : line)));
+  return make("div", { class: tone }, lines.map((line, at) => make("p", {}, isProse ? drawSentence(line, links[at]) : line)));
 }
 
-function drawCard({ title, half, blocks }, view) {
-  return make("section", { class: classes({ card: true, half }) }, make("h2", {}, title), drawBlocks(blocks, view));
+function drawCard({ title, half, blocks }) {
+  return make("section", { class: classes({ card: true, half }) }, make("h2", {}, title), drawBlocks(blocks));
 }
 
-function drawFolded({ summary, blocks }, view) {
-  return make("details", {}, make("summary", {}, summary), drawBlocks(blocks, view));
+function drawFolded({ summary, blocks }) {
+  return make("details", {}, make("summary", {}, summary), drawBlocks(blocks));
 }
 
-function drawVerdicts({ items }, view) {
-  const drawItem = ({ name, study, blocks }) => make("div", {}, make("h3", {}, zoneLink(name, study)), drawBlocks(blocks, view));
+function drawVerdicts({ items }) {
+  const drawItem = ({ name, study, blocks }) => make("div", {}, make("h3", {}, zoneLink(name, study)), drawBlocks(blocks));
   const drawn = items.map(drawItem);
-  drawn[0].append(make("p", { class: "more" }, zoneLink("See these calls, and their charts", items[0].study)));
+  const { study } = items[0];
+  const slowest = callLink(slowestOf(drawnCalls(study)).number, "Open the slowest call");
+  drawn[0].append(make("p", { class: "more" }, zoneLink("See these calls, and their charts", study), slowest));
   return make("div", { class: "verdicts" }, drawn);
 }
 
+// A link with no tab opens something over this one, which stays where it is.
+function drawLinks({ links }) {
+  return make("p", { class: "more" }, links.map(([text, to]) => (to.tab ? viewLink(to, text) : stateLink(to, text))));
+}
+
 // How each kind of block is drawn. Another script adds its kinds with `DRAWERS.kind = drawKind`.
-// `view` is shared by the blocks of one view.
 const DRAWERS = {
   words: drawWords,
   card: drawCard,
   folded: drawFolded,
   verdicts: drawVerdicts,
   command: ({ text }) => make("code", { class: "command" }, text),
-  link: ({ text, to }) => make("p", { class: "more" }, viewLink(to, text)),
-  choice: (block, view) => drawChoice(block, ({ blocks }) => make("div", {}, drawBlocks(blocks, view))),
+  links: drawLinks,
+  choice: (block) => drawChoice(block, ({ blocks }) => make("div", {}, drawBlocks(blocks))),
 };
 
-function drawBlocks(blocks, view) {
-  return blocks.map((block) => DRAWERS[block.kind](block, view));
+function drawBlocks(blocks) {
+  return blocks.map((block) => DRAWERS[block.kind](block));
 }
 
 function drawView(blocks) {
-  return make("div", { class: "cards" }, drawBlocks(blocks, {}));
+  return make("div", { class: "cards" }, drawBlocks(blocks));
 }

@@ -1,5 +1,7 @@
 // The view of one call, and the links that open it. calls.py words what it shows.
 
+const MOST_TAGS_LISTED = 4; // as in calls.py
+
 function toCall(number) {
   return { call: String(number), frame: null };
 }
@@ -14,12 +16,16 @@ function callLink(number, ...children) {
   return link;
 }
 
+// The drawn calls of the zone that this call is of, slowest first.
+function callsLike(number) {
+  const zone = DATA.zones.findIndex(({ dots }) => number < dots.first_call + dots.starts.length);
+  return drawnCalls(zone).sort((one, other) => other.duration - one.duration);
+}
+
 // These go through the drawn calls of its zone by duration, so they reach the rest of any bar.
 function drawCallSteps(number) {
-  const zone = DATA.zones.findIndex(({ dots }) => dots && number < dots.first_call + dots.starts.length);
   const span = zoom.span();
-  const calls = drawnCalls(zone).filter((call) => call.number === number || isInSpan(span, call.start));
-  calls.sort((one, other) => other.duration - one.duration);
+  const calls = callsLike(number).filter((call) => call.number === number || isInSpan(span, call.start));
   const { rank } = calls.find((call) => call.number === number);
 
   function stepsAmong(peers, suffix) {
@@ -48,7 +54,7 @@ function drawCounts(counts) {
 
 function drawInside({ steps = [], cut, ns, notes }) {
   const hasLines = steps.some(({ lines }) => lines);
-  const legend = "start is from the start of this call. A row of several calls has their total time, and a time that is a link opens its call.";
+  const legend = "A row's start is counted from the start of this call. A row of several calls has their total time, and a time that is a link opens its call.";
   return drawPart("Where its time went",
     cut && make("p", { class: "cut" }, cut),
     drawWaterfall([{ rows: steps }], ns),
@@ -74,12 +80,36 @@ async function callView(text) {
   return { title: withLinks(...call.title), steps: drawCallSteps(number), body };
 }
 
+// A promise of a drawn call's row in the list of the slowest, from the facts of its view.
+async function rowOfCall({ number, start, duration }) {
+  const { facts, tags } = await itemOf(DATA.calls, number);
+  const { thread, process, rank } = Object.fromEntries(facts);
+  const where = rank ? `rank ${rank} (process ${process})` : `process ${process}`;
+  const listedTags = tags.slice(0, MOST_TAGS_LISTED).map((pair) => pair.join("="));
+  const cells = [startInWords(start, duration), `${thread}, in ${where}`, listedTags.join(", ")];
+  return { call: number, name: figure("time", duration), level: 0, cells: cells.map((text) => [text]) };
+}
+
+// In a zoom it lists as many of the drawn calls that began in that span.
 function drawSlowestCalls(block) {
-  const drawCall = ({ call, name, cells }) =>
-    make("tr", {}, make("th", { scope: "row" }, callLink(call, name)), cells.map((cell) => make("td", {}, cell)));
-  const table = frameTable(block, drawHeadings(block), make("tbody", {}, block.rows.map(drawCall)));
-  table.classList.add("slowest-calls");
-  return table;
+  const place = make("div", { class: "slowest-calls" });
+  let latest = null;
+
+  function fill(rows, ...notes) {
+    place.replaceChildren(drawNotes(notes), rows.length ? drawTable({ ...block, rows }) : "");
+  }
+
+  async function show() {
+    const span = (latest = zoom.span());
+    if (!span) return fill(block.rows);
+    const calls = callsLike(block.rows[0].call).filter(({ start }) => isInSpan(span, start));
+    const rows = await Promise.all(calls.slice(0, block.rows.length).map(rowOfCall));
+    if (span === latest) fill(rows, rows.length ? "These are the slowest drawn calls in the span of the zoom." : NO_CALLS);
+  }
+
+  state.watch(place, zoom.keys, show);
+  show();
+  return place;
 }
 
 DRAWERS.slowestCalls = drawSlowestCalls;

@@ -144,7 +144,7 @@ function drawHistogram(block) {
   function plan(span) {
     const marks = bins.map((bin) => barOf(bin, span)).filter(({ y }) => y);
     const rows = marks.map(({ bin, cell }) => ({ name: range(bin), level: 0, cells: [cell] }));
-    table.replaceChildren(...drawBlocks([{ ...block.table, rows }], {}));
+    table.replaceChildren(...drawBlocks([{ ...block.table, rows }]));
     const isSlow = ({ bin }) => slow_from != null && (bin.to > slow_from || bin === bins.at(-1));
     return {
       x: logScale(DURATION, edges),

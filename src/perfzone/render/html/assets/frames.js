@@ -192,7 +192,7 @@ async function frameView(text) {
   const closeUp = await itemOf(DATA.frames.close_ups, frame.place);
   const parts = partsOf(listed, frame);
   const began = `${startInWords(frame.start, frame.ns)} into the run${closeUp ? `, at ${closeUp.wall_time}` : ""}`;
-  const facts = [["began", began], ["process", DATA.frames.process], ["thread", listed.threads[frame.place]]];
+  const facts = [["began", began], ...DATA.frames.process, ["thread", listed.threads[frame.place]]];
   const to = (other) => other && toFrame(other.index);
   return {
     title: `Frame ${frame.index} took ${figure("time", frame.ns)}`,

@@ -50,6 +50,8 @@ function drawLanes({ zone }) {
   const calls = zone == null ? null : plotCallsOverTime(zone);
   const whole = calls?.plan.clock.whole ?? extentOf(DATA.machine.flatMap(({ edges }) => edges));
   const element = make("div", { class: "lanes" }, calls?.element);
+  if (calls) element.append(make("h3", {}, "What the machine did meanwhile"));
+  element.append(drawNotes(["A lane that is named after a program has the CPU time that it used."]));
   const plots = [];
   for (const { name, edges, lanes } of DATA.machine) {
     if (name != null) element.append(make("h3", {}, name));

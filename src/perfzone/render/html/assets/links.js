@@ -23,12 +23,6 @@ function zoneLink(text, study) {
   return viewLink({ tab: "Zone", zone: ZONES[study].name }, text);
 }
 
-// Shows as code any command or option that a sentence has between backticks.
-function withCode(text) {
-  const pieces = text.split(/`((?:perfzone|run |--)[^`]*)`/);
-  return pieces.map((piece, at) => (at % 2 ? make("code", {}, piece) : piece));
-}
-
 // Each link is a start, an end and a zone. Python counts the first two in whole characters.
 function withLinks(text, links = []) {
   const characters = [...text];
@@ -36,8 +30,20 @@ function withLinks(text, links = []) {
   const pieces = [];
   let done = 0;
   for (const [start, end, study] of links) {
-    pieces.push(...withCode(between(done, start)), zoneLink(between(start, end), study));
+    pieces.push(between(done, start), zoneLink(between(start, end), study));
     done = end;
   }
-  return [...pieces, ...withCode(between(done))];
+  return [...pieces, between(done)];
+}
+
+// A query ends its sentence, and may have backticks of its own. Other code has none.
+const CODE_IN_A_SENTENCE = /((?<=: )`.+`(?=\.$)|(?<=^| )`[^`]+`(?=[ .,:;]|$))/;
+
+// Shows as code whatever the text has between backticks.
+function withCode(text) {
+  return text.split(CODE_IN_A_SENTENCE).map((piece, at) => (at % 2 ? make("code", {}, piece.slice(1, -1)) : piece));
+}
+
+function drawSentence(text, links) {
+  return withLinks(text, links).flatMap((piece) => (typeof piece === "string" ? withCode(piece) : piece));
 }

@@ -6,11 +6,16 @@ function drawCell([text, , reason]) {
   return make("td", reason ? { class: "inexact", title: reason } : {}, text);
 }
 
-// A row's name is a zone's, or a phrase with `links` in it. `twist` is a button that folds it.
+// A row's name is a zone's, a phrase with `links` in it, or a link to a `call`.
+function drawRowName({ name, study, links, call }) {
+  if (call != null) return callLink(call, name);
+  return links ? make("span", {}, withLinks(name, links)) : zoneLink(name, study);
+}
+
+// `twist` is a button that folds the row.
 function drawRow(row, twist = null) {
   const style = `padding-left: ${INDENT * Math.min(row.level, DEEPEST_INDENT)}px`;
-  const text = row.links ? make("span", {}, withLinks(row.name, row.links)) : zoneLink(row.name, row.study);
-  const name = make("div", { class: classes({ name: true, wide: row.wide }), style }, twist, text);
+  const name = make("div", { class: classes({ name: true, wide: row.wide }), style }, twist, drawRowName(row));
   return make("tr", {}, make("th", { scope: "row" }, name), row.cells.map(drawCell));
 }
 

@@ -41,7 +41,7 @@ function drawZoomBar() {
   function show() {
     const span = zoom.span();
     bar.hidden = !span;
-    words.textContent = span ? `Zoomed in: ${rangeInWords(...span, distinctFigures("time", span))}` : "";
+    words.textContent = span ? `The charts show ${rangeInWords(...span, distinctFigures("time", span))}` : "";
     const given = zoom.keys.filter((key) => state.get(key) != null);
     if (!span && given.length) {
       const asked = given.map((key) => `${key} "${state.get(key)}"`).join(" ");
