@@ -88,7 +88,10 @@ def record_slow_fetches():
         start_ns = (1 + 30 * number) * MS
         parsed_ns = start_ns + 2 * MS
         end_ns = parsed_ns + (20 * MS if number % 20 == 7 else 0)
-        thread.call("request", start_ns, end_ns)
+        thread.begin("request", start_ns)
+        if end_ns > parsed_ns:
+            thread.count(0, end_ns - parsed_ns)  # It is off the CPU.
+        thread.end(end_ns)
         samples.fill(thread, start_ns, parsed_ns, parse)
         samples.fill(thread, parsed_ns, end_ns, fetch, "socket", PEER)
     samples.write("rec")

@@ -140,6 +140,5 @@ function drawRankBars(block) {
   return new Plot({ label: "Each rank's busy time", resting }, plan).element;
 }
 
-DRAWERS.frameTimes = drawFrameTimes;
 DRAWERS.rankFrames = drawRankFrames;
 DRAWERS.rankBars = drawRankBars;
