@@ -196,6 +196,17 @@ def test_a_warm_up_tells_of_a_first_call_that_is_far_slower_than_the_rest_of_it(
     assert verdict[2].endswith("The very first call took 300ms.")
 
 
+def test_a_slight_warm_up_is_not_blamed_for_far_slower_calls_that_fall_within_it():
+    def body(step, index, _):
+        step.work(200 if index < 70 else 0)
+        step.work(30_000 if index in (9, 20, 33, 41, 58, 64, 110, 170, 205, 290) else 0)
+
+    result = found(steps(body))
+    (warm_up,) = [pattern for pattern in result["patterns"] if pattern["kind"] == "warm-up"]
+    assert warm_up["effect"] == 0
+    assert "The warm-up has" not in " ".join(result["verdict"])
+
+
 def test_page_faults_with_no_count_of_bytes_suggest_recording_it():
     def body(step, index, _):
         if is_slow(index):

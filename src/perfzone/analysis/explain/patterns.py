@@ -65,6 +65,10 @@ _SHORT_WARM_UP_CALLS = 3
 _SHORT_WARM_UP_FACTOR = 3
 _SHORT_WARM_UP_ALPHA = FAMILY_ALPHA / 10
 
+# If the slow calls are this many times as long as a warm-up's first call and its usual one, any
+# that fall within it do so by chance.
+_UNRELATED_FACTOR = 10
+
 
 def _warm_up(sequence: Succession, tail: Tail) -> Pattern | None:
     """A CUSUM change point in the first quarter of the calls, with the rest as the baseline."""
@@ -88,7 +92,8 @@ def _warm_up(sequence: Succession, tail: Tail) -> Pattern | None:
             return None
     slow = first.part(first.durations >= tail.from_ns)
     extra_ns = weighted.total(slow.durations - tail.typical_ns, slow.weights)
-    effect = min(extra_ns / (tail.extra_ns * tail.calls), 1)
+    is_unrelated = tail.from_ns > _UNRELATED_FACTOR * max(first.durations[0], first_ns)
+    effect = 0 if is_unrelated else min(extra_ns / (tail.extra_ns * tail.calls), 1)
 
     length, later_length = approx_duration(first_ns), approx_duration(later_ns)
     which = f"{tail.noun} is slow (a warm-up): it takes"
