@@ -100,7 +100,7 @@ def test_every_form_of_the_report_leads_to_the_cause():
     assert text.endswith(f"{CAUSED_BY_RANK_1} To see why: perfzone explain rec work")
     page = perfzone("report", "rec", "--format", "html").stdout
     assert re.search(r"Rank 1 \(on node\) is the straggler[^\"]* mostly in work\.", page)
-    assert "It also slows wait and step." in page
+    assert "The same cause also slows wait and step." in page
     assert re.findall(r'"name": ?"(\w+)", ?"study": ?\d+, ?"blocks"', page) == ["work"]
 
 

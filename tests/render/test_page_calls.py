@@ -287,6 +287,8 @@ def test_a_gpu_zone_opens_with_the_zones_inside_it():
     assert ("shadows", 1, MS, MS) in rows_of(call["steps"])
     assert "submit" in str(call["lanes"])
     assert "command" not in call
+    assert "queue" in dict(call["facts"])
+    assert call["notes"] == []
 
 
 def test_a_slow_call_has_its_culprit():

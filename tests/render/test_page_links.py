@@ -25,7 +25,7 @@ def test_the_overview_says_a_jobs_one_finding_once_and_links_its_zones(job):
     assert [item["name"] for item in verdicts["items"]] == ["parse"]
     assert page["zones"][page["first_zone"]]["name"] == "parse"
     text = " ".join(links_in(page, overview))
-    assert "It also slows [work], [wait] and [step]." in text
+    assert "The same cause also slows [work], [wait] and [step]." in text
     assert "The most time went to [parse]: 2.22s, or 37.9% of the time in zones." in text
     assert "each wait 424ms longer than it does, in [wait]. It spends" in text
     assert "mostly in [parse]." in text

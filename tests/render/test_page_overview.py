@@ -29,7 +29,7 @@ def test_the_overview_opens_with_one_finding_whose_zones_are_links(screen, job_p
     assert first.locator("h3").all_inner_texts() == ["parse"]
     assert first.locator(".lead").bounding_box()["y"] < 300
     assert "resolve(token)" in first.locator(".quote").inner_text()
-    screen.press(first.get_by_text("It also slows").get_by_role("link", name="work"))
+    screen.press(first.get_by_text("The same cause also slows").get_by_role("link", name="work"))
     assert open_zone(job_page) == "work"
     screen.press(
         job_page.locator("section").first.locator("p").get_by_role("link", name="parse").first

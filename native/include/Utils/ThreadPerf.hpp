@@ -1,4 +1,5 @@
-/* IntelliStream's ThreadPerf class, over perfzone::Counters. docs/reference/migrating.md has the differences.
+/* IntelliStream's ThreadPerf class, over perfzone::Counters. docs/reference/migrating.md has the
+ * differences.
  *
  * Where the original gives 0 for a count that it could not make, this gives
  * ThreadPerf::missingResult, and says why on standard error, once.

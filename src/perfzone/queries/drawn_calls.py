@@ -278,13 +278,14 @@ class _Reading:
             on_age = describe_history(is_old, family)
         else:
             on_age = describe_size_limit(self._is_recent, position)
+        on_samples = () if head.is_on_gpu else describe_samples(samples)
         inside = Inside(
             steps=steps,
             division=divide_time(family.root, path.stretches),
             culprit=culprit,
             members=members,
             unread=members - len(family.members),
-            notes=(*describe_samples(samples), *on_age),
+            notes=(*on_samples, *on_age),
         )
         # A history's sample of the calls that ran meanwhile would mislead.
         return DrawnCall(inside, None if is_old and self._has_history else beside)

@@ -52,7 +52,7 @@ def with_frame_lines(
         matters = frame is findings.slowest[0] and (not findings.budget or findings.budget.over)
         if matters and not lines and (found.shortage or found.lines):
             notes.append(
-                f"Frame {frame.index} has too few stack samples to name a line. "
+                f"Frame {frame.index} has too few stack samples to tell which line grew. "
                 "A higher rate, with --stacks HZ, gives more."
             )
     return replace(

@@ -29,7 +29,7 @@ class Told(NamedTuple):
     @property
     def remark(self) -> str | None:
         names = [short(each.zone) for each in self.also]
-        return f"It also slows {and_list(names)}." if names else None
+        return f"The same cause also slows {and_list(names)}." if names else None
 
 
 def say_once(zones: Sequence[Explained]) -> list[Told]:

@@ -41,6 +41,7 @@ class Head(NamedTuple):
     typical: Typical | None
     counts: tuple[Count, ...]
     is_among_slowest: bool
+    is_on_gpu: bool
 
 
 @dataclass(frozen=True)
@@ -117,18 +118,19 @@ def heads_of(calls: ZoneCalls, drawn: Indices) -> list[Head]:
     positions = sorted({*at.tolist(), *(position for each in above for position in each)})
     described = dict(zip(positions, CallReader(rows, {}).calls(positions), strict=True))
     ids = dict(zip(positions, rows.column("call_id", np.array(positions)).tolist(), strict=True))
-    files = [rows.processes[number].file for number in rows.process_numbers(at).tolist()]
+    processes = [rows.processes[number] for number in rows.process_numbers(at).tolist()]
+    zone = processes[0].zone(int(rows.column("zone", at[:1])[0]))
     counts = {name: rows.counts(name, at).tolist() for name in calls.events()}
     units = {name: unit_of(rows.event_names[name]) for name in counts}
     slowest = set(calls.slowest_indices().tolist())
-    peers = _Peers(calls, described[at[0]].zone)
+    peers = _Peers(calls, zone.name)
 
     heads = []
     for place, (index, position) in enumerate(zip(drawn.tolist(), at.tolist(), strict=True)):
         sort = peers.sort_of(index)
         own = {name: values[place] for name, values in counts.items()}
         head = Head(
-            file=files[place],
+            file=processes[place].file,
             id=ids[position],
             call=described[position],
             inside=tuple(described[each] for each in above[place]),
@@ -139,6 +141,7 @@ def heads_of(calls: ZoneCalls, drawn: Indices) -> list[Head]:
                 for name, value in own.items()
             ),
             is_among_slowest=index in slowest,
+            is_on_gpu=zone.gpu,
         )
         heads.append(head)
     return heads

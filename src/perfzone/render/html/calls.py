@@ -92,7 +92,7 @@ class _Views:
             view["sentences"] = list(_sentences(head, drawn.inside, peers))
             if drawn.inside and (named := drawn.inside.division.in_zones_ns):
                 view["links"] = [self._studies.links_in(each, named) for each in view["sentences"]]
-            if not study.node.gpu:  # `show` takes no GPU zone, and it has no counters.
+            if not head.is_on_gpu:  # `show` takes no GPU zone, and it has no counters.
                 view |= {"counts": list(_counts(head)), "command": self._command(head)}
             yield view
 
@@ -130,7 +130,7 @@ class _Views:
         into_run = instant(start_ns, call.duration_ns)
         yield "began", f"{into_run} into the run, at {wall_time(call.timestamp_ns)}"
         yield from process_facts(call.process)
-        yield "thread", text(call.thread)
+        yield "queue" if head.is_on_gpu else "thread", text(call.thread)
         if task := task_name(call):
             yield "task", text(task)
 
