@@ -165,7 +165,8 @@ def test_the_page_of_another_language_records_its_zones(page, compiler):
 
 
 @pytest.mark.extras
-def test_the_guide_to_a_script_finds_the_line_and_its_fix_keeps_the_answer():
+def test_the_guide_to_a_script_finds_the_line_and_its_fix_keeps_the_answer(monkeypatch):
+    monkeypatch.delenv("PERFZONE_STACKS")  # The tests otherwise run with no sampler.
     results = run_examples("docs/script.md")
     assert "if word not in seen:" in printed(results, "-o lines.pz")[0]
     (answer,) = {result.stdout for result in results if "words.py" in result.args[-1]}
