@@ -11,7 +11,7 @@ import handmade_service
 import handmade_stragglers
 import jobs
 import pytest
-from helpers import PERFZONE, WITHOUT_SANITIZER, error_line, perfzone, run, script
+from helpers import PERFZONE, WITHOUT_SANITIZER, error_line, needs, perfzone, run, script
 from live_sampling import finish, started
 
 import perfzone as pz
@@ -101,6 +101,7 @@ def test_the_example_of_config_builds_a_program():
     assert os.access("app", os.X_OK)
 
 
+@needs("prometheus_client")
 def test_the_example_of_serve_serves():
     record_service("app.pz")
     (example,) = EXAMPLES["serve"]

@@ -144,6 +144,13 @@ def test_a_zones_flame_graph_contrasts_slow_calls_with_typical_ones():
     )
 
 
+def test_a_notebook_has_irees_tables_only_if_they_are_asked_for():
+    record_slow_fetches()
+    rec = pz.load("rec")
+    assert "Statistics for" in rec.explain("request", statistics=True)._repr_html_()
+    assert "Statistics for" not in rec.explain("request")._repr_html_()
+
+
 def test_the_source_around_the_line_is_shown_until_its_file_changes():
     record_slow_fetches()
     (source,) = blocks(page_data("rec"), "source")

@@ -109,7 +109,7 @@ class Explanation:
         with NamingMissingPackages():
             from perfzone.render.html.inline import inline_explanation
 
-            return inline_explanation(self._explained, self._brief)
+            return inline_explanation(self._explained, self._brief, self._statistics)
 
 
 class Frames:

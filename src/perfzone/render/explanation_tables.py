@@ -94,7 +94,7 @@ def all_tables(explained: Explained, recording: Sequence[Path] | None) -> Iterat
     yield from section(_histogram(explained))
     slowest = itertools.chain(slowest_lines(explained.slowest), _suggest_show(explained, recording))
     yield from section(slowest)
-    yield from section(_statistics(explained))
+    yield from section(iree_tables(explained))
 
 
 def part_rows(explained: Explained) -> list[tuple[str, ...]]:
@@ -194,7 +194,7 @@ def _suggest_show(explained: Explained, recording: Sequence[Path] | None) -> Ite
     yield from command_lines(purpose, show_command(recording, explained.zone, condition))
 
 
-def _statistics(explained: Explained) -> Iterator[Text]:
+def iree_tables(explained: Explained) -> Iterator[Text]:
     """They are in IREE's layout, whose terms are defined first."""
     yield from Legend(NARROW_WIDTH).define(STATISTICS, STATISTICS)
     for thread in explained.threads:

@@ -13,6 +13,7 @@ from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview
 from perfzone.render import outline
 from perfzone.render.columns import HISTOGRAM, SLOWEST
+from perfzone.render.explanation_tables import iree_tables
 from perfzone.render.html import verdicts, views
 from perfzone.render.html.blocks import Block, Cell, label, plain_table, present, row, table, words
 from perfzone.render.html.links import Studies
@@ -54,7 +55,7 @@ def inline_report(profile: Profile, flat: bool) -> str:
     return _blocks_html(blocks)
 
 
-def inline_explanation(explained: Explained, brief: bool) -> str:
+def inline_explanation(explained: Explained, brief: bool, statistics: bool) -> str:
     blocks = [words("lead", explained.zone), *verdicts.explanation(explained, Studies())]
     for group in explained.groups:
         blocks.append(words("lead", f"{explained.by}={group.value}"))
@@ -69,6 +70,8 @@ def inline_explanation(explained: Explained, brief: bool) -> str:
             blocks.append({**histogram, "bars": True})
         slowest = [(_describe_call(call), duration(call.duration_ns)) for call in explained.slowest]
         blocks.append(plain_table([("the slowest calls", "duration"), *slowest], SLOWEST))
+        if statistics:
+            blocks.append(words("code", *(line.plain for line in iree_tables(explained))))
     blocks.append(views.warnings(explained.warnings, Studies()))
     return _blocks_html(blocks)
 
