@@ -95,7 +95,7 @@ def test_the_magics_options_and_the_rich_displays(kernel):
     for code, words in [
         ("rec", "<iframe"),
         ("rec.report()", "<table"),
-        ("rec.explain('__main__:now')", "a typical call"),
+        ("rec.explain('__main__:now')", " is typical."),
     ]:
         assert words in kernel.run(code)["shown"][0]["text/html"]
     for options, words in (("--fast", "unrecognized"), ("-e page-fualts", "page-faults")):

@@ -261,11 +261,9 @@ def test_the_keyboard_reads_opens_and_zooms(screen, open_job, parses):
     assert chosen_frame(page) == FRAMES - 2
 
 
-def test_a_finger_that_moves_up_a_chart_scrolls_the_page(screen, open_job):
-    if not screen.has_touch:
-        pytest.skip("only Chromium's phone has touch")
-    page = open_parse(open_job)
-    chart = Chart(screen, card(page, "Over time"))
+def test_a_finger_that_moves_up_a_chart_scrolls_the_page(touch_screen, job):
+    page = touch_screen.open(job.with_suffix(".html"), tab="Zone", zone="parse")
+    chart = Chart(touch_screen, card(page, "Over time"))
     x, y = chart.position(500 * MS)
     before = page.evaluate("scrollY")
     chart.swipe((x, y + 80), (x + 30, y - 80))

@@ -157,6 +157,12 @@ def desktop(browser):
     yield from _checked(Screen(browser, "desktop"))
 
 
+@pytest.fixture
+def touch_screen(browser):
+    """Only Chromium's phone, for a test that needs real touch."""
+    yield from _checked(Screen(browser, "phone"))
+
+
 @pytest.fixture(scope="session")
 def job(tmp_path_factory):
     """The recording of handmade_job.py. Its page is beside it, as `job.html`."""
