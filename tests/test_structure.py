@@ -124,7 +124,7 @@ def test_no_include_points_upward_or_forms_a_cycle():
     assert cycle(graph) == []
 
 
-@pytest.mark.unsanitized
+@pytest.mark.extras  # It compiles all the C, which is too slow for `make test`.
 def test_no_symbol_points_upward_or_forms_a_cycle(tmp_path):
     graph = c_symbols(NATIVE, tmp_path)
     assert "format/checksum.c" in graph["replay/reader.c"]

@@ -14,6 +14,8 @@ from perfzone.analysis.explain.phrases import number
 from perfzone.analysis.explain.repeats import say_once
 from perfzone.queries.explain import Request, explain
 
+pytestmark = pytest.mark.unsanitized  # These are about words, and other tests cover the C.
+
 AWKWARD_NAMES = ["step", "--odd name", "it's [a] *", "a\tb", "caf\xe9 $HOME"]
 
 

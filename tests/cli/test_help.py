@@ -18,6 +18,8 @@ import perfzone as pz
 from perfzone import cli
 from perfzone.cli.support.help_pages import command_help_lines, overview_lines
 
+pytestmark = pytest.mark.unsanitized  # These are about words, and other tests cover the C.
+
 NARROW = {"COLUMNS": "80"}
 ON_PATH = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 PROGRAM = """

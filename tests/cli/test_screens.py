@@ -25,6 +25,8 @@ from perfzone.render.explanation import explanation_lines
 from perfzone.render.lines import command_with_zone
 from perfzone.render.text import paragraph
 
+pytestmark = pytest.mark.unsanitized  # These are about words, and other tests cover the C.
+
 NARROW = {"COLUMNS": "80"}
 SCREEN_ROWS = 22  # With the command and the next prompt, that is 24.
 

@@ -1,9 +1,12 @@
 """Which of the page's words are links to zones, without a browser."""
 
+import pytest
 from handmade import File
 from helpers import MS
 from page_packs import calls_of, page_data
 from test_page import blocks
+
+pytestmark = pytest.mark.unsanitized  # These are about words, and other tests cover the C.
 
 
 def links_in(page, data):
