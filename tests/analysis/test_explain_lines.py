@@ -10,7 +10,7 @@ from handmade_stacks import MS
 from helpers import perfzone
 from sampled_steps import FETCH, MAIN, RECV, SOURCE, WORK, Program
 
-from perfzone.analysis.explain.model import Cause
+from perfzone.analysis.explain.model import Cause, Pattern
 from perfzone.analysis.explain.points import opener
 from perfzone.analysis.explain.sampled import without_marks
 from perfzone.analysis.lines.model import Line, Lines
@@ -173,6 +173,13 @@ def test_a_query_opens_ahead_of_the_line_that_waits_for_it(waiting, opens):
     query = Cause("child", "query", "", (), 0.5, MS, detail="SELECT 1")
     line = Line("app.py", 3, "handle", waiting, None, MS, 0.9, 10, (), None)
     assert opener([line, query], ()) is (line if opens else query)
+
+
+@pytest.mark.parametrize(("effect", "opens"), [(0.2, False), (0.4, True)])
+def test_a_warm_up_opens_only_if_it_is_nearly_as_strong_as_the_line(effect, opens):
+    warm_up = Pattern("warm-up", 2, "", effect=effect)
+    line = Line("app.py", 3, "handle", None, None, MS, 0.5, 10, (), None)
+    assert opener([line], [warm_up]) is (warm_up if opens else line)
 
 
 def test_a_wait_for_an_event_is_not_said_to_be_for_a_lock():

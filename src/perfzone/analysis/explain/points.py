@@ -95,10 +95,11 @@ def unpreempted_share(parts: Sequence[Part], tail: Tail) -> float:
 def opener(
     points: Sequence[Cause | Line], patterns: Sequence[Pattern], own_share: float = 1
 ) -> Point | None:
-    """The most useful of the strongest points. A warm-up is why its calls do what they do."""
-    strongest = max((point.effect for point in points if isinstance(point, Cause)), default=0)
+    """The most useful of the strongest points."""
+    # A warm-up is why its calls run the lines that they do, so it need only be nearly as strong.
+    rivals = [each.effect * (_NEAR_EQUAL if isinstance(each, Line) else 1) for each in points]
     for pattern in patterns:
-        if (pattern.effect or 0) >= min(strongest or LEAST_EFFECT, MOST):
+        if (pattern.effect or 0) >= min(max([LEAST_EFFECT, *rivals]), MOST):
             return pattern
     # A line at which calls wait for a CPU has done nothing to deserve it.
     points = [each for each in points if isinstance(each, Cause) or each.waiting != "cpu"] or points
