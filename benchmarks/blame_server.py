@@ -1,6 +1,6 @@
 """Whom `explain` blames on a threaded server with 20 concurrent requests.
 
-The server is blame_server_program.py. Seeds below 1000 were used in tuning.
+The server is blame_server_program.py. Seeds below 5000 were used in tuning.
 
 Where the slow requests sleep, nobody may be blamed: no cause is a thread or a task, and no line has
 a holder. So that silence cannot pass, the sleep must also be the first line. Where they wait for a
@@ -72,7 +72,7 @@ def judge_run(scene: str, recording: Path, is_verbose: bool) -> Outcome:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenes", nargs="*", help=", ".join(SCENES))
-    add_options(parser, default_seeds="1000-1019")
+    add_options(parser, default_seeds="5000-5019")
     arguments = parser.parse_args()
     if not set(arguments.scenes) <= SCENES.keys():
         sys.exit(f"the scenes are {', '.join(SCENES)}")

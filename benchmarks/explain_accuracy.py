@@ -1,7 +1,7 @@
 """How often `explain` ranks a planted cause first and opens with it, or names a false one.
 
 Every case is run on the machine as it is, and again with a busy neighbour on every core. Seeds
-below 2000 were used in tuning. The cases are in explain_cases.py, and the programs are planted.py
+below 5000 were used in tuning. The cases are in explain_cases.py, and the programs are planted.py
 and planted_resources.py.
 """
 
@@ -231,7 +231,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["*"], help="patterns, such as 'sleep*'")
     parser.add_argument("--trials", type=int, help=f"of each case; default: {TRIALS}")
-    parser.add_argument("--seed", type=int, default=2000, help="of each case's first trial")
+    parser.add_argument("--seed", type=int, default=5000, help="of each case's first trial")
     parser.add_argument("--load", choices=TRIALS, help="default: both")
     parser.add_argument("--keep", type=Path, help="a directory to keep and reuse the recordings in")
     parser.add_argument("--sample", type=int, help="explain from a sample of so many calls")

@@ -1,7 +1,7 @@
 """How often `explain` puts a planted line first, with one zone and no tags.
 
 The program is planted_lines.py, recorded by `perfzone run` with its defaults. Every plant runs at
-2x and 8x in every runtime, except `await` in threads, which have no such thing. Seeds below 1000
+2x and 8x in every runtime, except `await` in threads, which have no such thing. Seeds below 5000
 were used in tuning.
 
 The planted line is *first* if all of these hold for the first entry of the JSON's `lines`:
@@ -203,7 +203,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cases", nargs="*", default=["*"], help="such as 'lock-*-8x-*' 'nothing*'")
-    add_options(parser, default_seeds="1000-1001")
+    add_options(parser, default_seeds="5000-5001")
     arguments = parser.parse_args()
     trials = list_trials(arguments.seeds, arguments.cases)
     if not trials:

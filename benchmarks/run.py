@@ -62,7 +62,7 @@ ALONE = {
     "real_slowdowns": "real_slowdowns.py",
     "machine_accuracy": "machine_accuracy.py rival* nothing busy*",
     "service_accuracy": "service_accuracy.py",
-    "django_accuracy": "service_accuracy.py --framework django --seeds 1000-1004",
+    "django_accuracy": "service_accuracy.py --framework django --seeds 5000-5004",
     "stragglers": "stragglers.py",
     "torn_stacks": "torn_stacks.py",
     "native_frames": "native_frames.py",

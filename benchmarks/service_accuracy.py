@@ -2,7 +2,7 @@
 
 The services are in shop/. Each runs under gunicorn with --requests --otel, on a real PostgreSQL,
 and calls an upstream service on the loopback interface. Requests come at random times, and about
-one in forty meets the fault. Seeds below 1000 were used in tuning.
+one in forty meets the fault. Seeds below 5000 were used in tuning.
 """
 
 import argparse
@@ -245,7 +245,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plants", nargs="*", default=list(PLANTS), help=", ".join(PLANTS))
     parser.add_argument("--framework", choices=WORKERS, default="fastapi")
-    add_options(parser, default_seeds="1000-1019")
+    add_options(parser, default_seeds="5000-5019")
     arguments = parser.parse_args()
     if not set(arguments.plants) <= PLANTS.keys():
         sys.exit(f"the plants are {', '.join(PLANTS)}")

@@ -2,7 +2,7 @@
 
 The scenes are in stragglers_program.c and stragglers_program.py. In those that plant a straggler,
 the zone `work` must be the first cause, and the verdict must open with it. In the others it is slow
-at the same times, but is not waited for, and nothing may be named as a straggler. Seeds below 3000
+at the same times, but is not waited for, and nothing may be named as a straggler. Seeds below 5000
 were used in tuning.
 """
 
@@ -95,7 +95,7 @@ def run(name: str, seed: int, directory: Path) -> Path:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenes", nargs="*", help=", ".join(SCENES))
-    add_options(parser, default_seeds="3000-3019")
+    add_options(parser, default_seeds="5000-5019")
     arguments = parser.parse_args()
     if not set(arguments.scenes) <= SCENES.keys():
         sys.exit(f"the scenes are {', '.join(SCENES)}")
