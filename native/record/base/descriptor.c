@@ -2,7 +2,6 @@
 #include "record/base/descriptor.h"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -25,12 +24,10 @@ void pz_descriptor_keep(struct pz_descriptor *descriptor, int fd)
     }
 }
 
-/* Another thread may close the descriptor at any moment, which is what this is here to notice. So
- * it avoids the C library's fstat(), where ThreadSanitizer would report that as a race. */
 bool pz_descriptor_matches(const struct pz_descriptor *descriptor, int fd, struct stat *status)
 {
-    return descriptor->is_kept && !syscall(SYS_fstat, fd, status) &&
-           status->st_dev == descriptor->device && status->st_ino == descriptor->inode;
+    return descriptor->is_kept && !fstat(fd, status) && status->st_dev == descriptor->device &&
+           status->st_ino == descriptor->inode;
 }
 
 bool pz_descriptor_is_usable(const struct pz_descriptor *descriptor)

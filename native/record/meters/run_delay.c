@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "record/base/descriptor.h"
@@ -67,6 +68,15 @@ void pz_run_delay_leave(struct pz_thread *thread)
     thread->cpu_wait.schedstat.is_kept = false;
 }
 
+/* Another thread may stop the recording and close the descriptor at any moment, and that does no
+ * harm here. ThreadSanitizer would report it as a race with the C library's fstat(). */
+static bool is_still_ours(const struct pz_descriptor *descriptor)
+{
+    struct stat status;
+    return !syscall(SYS_fstat, descriptor->fd, &status) && status.st_dev == descriptor->device &&
+           status.st_ino == descriptor->inode;
+}
+
 /* Returns false if the program has closed the descriptor, or reused its number.
  *
  * The file begins with the thread's CPU time, which the kernel seldom brings up to date. If that is
@@ -78,9 +88,7 @@ static bool read_borrowed(const struct pz_thread *thread, char text[TEXT_BYTES])
     if (size <= 0)
         return false;
     text[size] = '\0';
-    struct stat status;
-    return strtoll(text, NULL, 10) == thread->fast.counters.cpu_ns ||
-           pz_descriptor_matches(schedstat, schedstat->fd, &status);
+    return strtoll(text, NULL, 10) == thread->fast.counters.cpu_ns || is_still_ours(schedstat);
 }
 
 /* The file has the time on a CPU, the run delay, and the number of turns on a CPU. A kernel that
