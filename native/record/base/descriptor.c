@@ -24,10 +24,14 @@ void pz_descriptor_keep(struct pz_descriptor *descriptor, int fd)
     }
 }
 
+bool pz_descriptor_is_of(const struct pz_descriptor *descriptor, const struct stat *status)
+{
+    return status->st_dev == descriptor->device && status->st_ino == descriptor->inode;
+}
+
 bool pz_descriptor_matches(const struct pz_descriptor *descriptor, int fd, struct stat *status)
 {
-    return descriptor->is_kept && !fstat(fd, status) && status->st_dev == descriptor->device &&
-           status->st_ino == descriptor->inode;
+    return descriptor->is_kept && !fstat(fd, status) && pz_descriptor_is_of(descriptor, status);
 }
 
 bool pz_descriptor_is_usable(const struct pz_descriptor *descriptor)

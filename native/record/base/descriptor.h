@@ -17,6 +17,9 @@ struct pz_descriptor {
 /* Takes `fd` over, under a high number if it can. */
 void pz_descriptor_keep(struct pz_descriptor *descriptor, int fd);
 
+/* Whether `status` describes the file that was kept. */
+bool pz_descriptor_is_of(const struct pz_descriptor *descriptor, const struct stat *status);
+
 /* Whether `fd` is open on the file that was kept. If so, `status` describes that. */
 bool pz_descriptor_matches(const struct pz_descriptor *descriptor, int fd, struct stat *status);
 

@@ -73,8 +73,7 @@ void pz_run_delay_leave(struct pz_thread *thread)
 static bool is_still_ours(const struct pz_descriptor *descriptor)
 {
     struct stat status;
-    return !syscall(SYS_fstat, descriptor->fd, &status) && status.st_dev == descriptor->device &&
-           status.st_ino == descriptor->inode;
+    return !syscall(SYS_fstat, descriptor->fd, &status) && pz_descriptor_is_of(descriptor, &status);
 }
 
 /* Returns false if the program has closed the descriptor, or reused its number.
